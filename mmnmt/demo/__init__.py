@@ -1,0 +1,1 @@
+"""A synthetic, model-written Japanese-English hospital corpus for trying the toolkit out."""
