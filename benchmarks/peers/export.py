@@ -1,0 +1,60 @@
+"""Write an mmnmt checkpoint as plain files, which the peers' environment can read without mmnmt."""
+
+import json
+import shutil
+from pathlib import Path
+
+import torch
+from torch import Tensor
+
+from mmnmt.checkpoint import read_checkpoint, stored_architecture, stored_weights
+from mmnmt.networks.lstm import Lstm
+
+
+def export(checkpoint: Path, folder: Path) -> None:
+    """Write `shape.json` and `weights.pt`. Tokens keep their ids."""
+    stored = read_checkpoint(checkpoint)
+    settings, weights = stored_architecture(stored), stored_weights(stored)
+    if not isinstance(settings, Lstm):
+        raise ValueError(f"the peers are set up for LSTM networks, and {checkpoint} is a {settings.name}")
+    shape = {
+        "source_types": len(weights["source_embedding"]),
+        "target_types": len(weights["target_embedding"]),
+        "embedding_size": settings.embedding_size,
+        "hidden_size": settings.hidden_size,
+        "layers": settings.layers,
+        "tie_output": settings.tie_output,
+    }
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.rmtree(folder / "converted", ignore_errors=True)  # the workers' copies of an earlier export
+    (folder / "shape.json").write_text(json.dumps(shape))
+    # Each tensor gets its own storage, since safetensors refuses views and ties.
+    separate = {
+        name: weight.float().clone(memory_format=torch.contiguous_format)
+        for name, weight in _as_opennmt(weights, settings).items()
+    }
+    torch.save(separate, folder / "weights.pt")
+
+
+def _as_opennmt(ours: dict[str, Tensor], settings: Lstm) -> dict[str, Tensor]:
+    theirs = {
+        "encoder.embeddings.make_embedding.emb_luts.0.weight": ours["source_embedding"],
+        "decoder.embeddings.make_embedding.emb_luts.0.weight": ours["target_embedding"],
+        # OpenNMT-py projects the query where we project the keys.
+        "decoder.attn.linear_in.weight": ours["to_keys.weight"].T,
+        "decoder.attn.linear_out.weight": torch.cat([ours["to_values.weight"], ours["to_output.weight"]], 1),
+        "generator.weight": ours["output.weight"],
+        "generator.bias": ours["output.bias"],
+    }
+    for name, weight in ours.items():
+        if name.startswith("encoder."):
+            theirs[name.replace("encoder.", "encoder.rnn.")] = weight
+    for layer in range(settings.layers):
+        below, before = ours[f"from_below.{layer}.weight"], ours[f"from_before.{layer}.weight"]
+        if layer == 0:  # there, the fed attention output counts as input and not as recurrence
+            feed, before = before.chunk(2, dim=1)
+            below = torch.cat([below, feed], dim=1)
+        cell = f"decoder.rnn.layers.{layer}"
+        theirs[f"{cell}.weight_ih"], theirs[f"{cell}.bias_ih"] = below, ours[f"from_below.{layer}.bias"]
+        theirs[f"{cell}.weight_hh"], theirs[f"{cell}.bias_hh"] = before, ours[f"from_before.{layer}.bias"]
+    return theirs

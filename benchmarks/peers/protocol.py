@@ -1,0 +1,97 @@
+"""How the driver talks to a worker: a setup argument, then one JSON line each way for every request.
+
+Needs only the standard library, since workers run in different environments.
+"""
+
+import json
+import os
+import resource
+import sys
+import time
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+Ids = list[int]  # a sentence, without BOS and EOS
+Reply = dict[str, Any]
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Setup:
+    models: list[str]  # several make an ensemble
+    rescorers: list[str] = field(default_factory=list)
+    threads: int = 2
+    device: Literal["cpu", "cuda"] = "cpu"
+    precision: Literal["float32", "int8"] = "float32"
+
+
+@dataclass(frozen=True)
+class Translate:
+    """Answered with `nbest`: for each source, its hypotheses' `tokens` and `score`, best first."""
+
+    sources: list[Ids]
+    beam_size: int = 10
+    n_best: int = 10
+    batch_size: int = 32
+    steps: int | None = None  # exactly this many decoder steps, for models that never learnt to stop
+    word_penalty: float = 0
+
+
+@dataclass(frozen=True)
+class Score:
+    """Answered with `scores`: each target's log-probability, EOS included."""
+
+    sources: list[Ids]
+    targets: list[Ids]
+    batch_size: int = 64
+
+
+@dataclass(frozen=True)
+class Train:
+    """Answered with the `target_tokens` of the steps after the warm-up, EOS included."""
+
+    sources: list[Ids]
+    targets: list[Ids]
+    batch_size: int = 64
+    warmup_steps: int = 3
+    steps: int = 20
+
+    def __post_init__(self) -> None:
+        if self.warmup_steps < 1:
+            raise ValueError("a warm-up step is needed, to keep loading the corpus off the clock")
+
+
+_REQUESTS = {"translate": Translate, "score": Score, "train": Train}
+
+
+def serve(start: Callable[[Setup], object]) -> None:
+    """Answer each request by the worker's method of that name, whose reply must hold `seconds`.
+
+    A failure ends the process with a traceback, so that it cannot pass for a measurement.
+    """
+    # C++ libraries print too, so the descriptor is diverted and not only `sys.stdout`.
+    with os.fdopen(os.dup(1), "w") as replies:
+        os.dup2(2, 1)
+        worker = start(Setup(**json.loads(sys.argv[1])))
+        print(json.dumps({"ready": True}), file=replies, flush=True)
+        for line in sys.stdin:
+            fields = json.loads(line)
+            task = fields.pop("task")
+            reply = getattr(worker, task)(_REQUESTS[task](**fields))
+            print(json.dumps({"peak_rss_mb": peak_rss_mb(), **reply}), file=replies, flush=True)
+
+
+def timed(work: Callable[[], Result]) -> tuple[Result, float]:
+    began = time.perf_counter()
+    return work(), time.perf_counter() - began
+
+
+def peak_rss_mb(process: int | Literal["self"] = "self") -> float:
+    """The most memory that the process has held since it started. Without Linux, only our own."""
+    if sys.platform != "linux":
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
+    # On Linux, `getrusage` would count the peak of the process that started this one.
+    status = Path(f"/proc/{process}/status").read_text()
+    return int(status.partition("VmHWM:")[2].split()[0]) / 2**10
