@@ -1,0 +1,3 @@
+from mmnmt.cli.main import main
+
+main()

@@ -1,0 +1,86 @@
+"""The `mmnmt` command: finds the subcommand, and turns a user's mistake into one line."""
+
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from types import FrameType
+from typing import NoReturn
+
+from mmnmt.errors import Interrupted, UserError
+from mmnmt.log import log
+
+COMMANDS = {
+    "prepare": "Turn parallel text into a corpus of subword ids",
+    "fit": "Train one model, left to right or right to left",
+    "predict": "Translate with one model, an ensemble or a reranker",
+    "tune": "Tune a combination's word penalty, and write a system file",
+    "score": "Give the log-probability of each sentence pair",
+    "evaluate": "Score translations with BLEU, chrF and length ratio",
+    "demo": "Train and combine both directions on a small synthetic corpus",
+}
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, _interrupt)
+    signal.signal(signal.SIGINT, _interrupt)
+    sys.exit(run(sys.argv[1:]))
+
+
+def run(arguments: Sequence[str]) -> int:
+    """Run one command line, and give its exit status."""
+    handler = _Messages()
+    log.addHandler(handler)
+    log.setLevel(logging.INFO)
+    try:
+        _dispatch(arguments)
+    except BrokenPipeError:  # the reader, such as `head`, has all that it wants
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 128 + signal.SIGPIPE
+    except UserError as error:
+        log.error(f"error: {error}")
+        return 1
+    except OSError as error:
+        log.error(f"error: {error.filename or 'input or output failed'}: {error.strerror or error}")
+        return 1
+    except Interrupted as stop:
+        log.error(stop.message)
+        return int(stop.code or 1)
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+def _dispatch(arguments: Sequence[str]) -> None:
+    if not arguments or arguments[0] in ("-h", "--help"):
+        print("usage: mmnmt COMMAND [options]\n\nNeural machine translation with many models at once.\n")
+        print(*(f"  {name:<12}{summary}" for name, summary in COMMANDS.items()), sep="\n")
+        print("\n`mmnmt COMMAND --help` lists a command's options.")
+    elif arguments[0] == "--version":
+        print(import_module("importlib.metadata").version("mmnmt"))
+    elif arguments[0] in COMMANDS:
+        import_module(f"mmnmt.cli.{arguments[0]}").run(list(arguments[1:]))
+    else:
+        raise UserError(f"unknown command {arguments[0]!r}: choose from {', '.join(COMMANDS)}")
+
+
+def _interrupt(number: int, _: FrameType | None) -> NoReturn:
+    raise Interrupted(number)
+
+
+def is_first_process() -> bool:
+    """Known before the processes have met, from what their launcher set."""
+    if "RANK" in os.environ:
+        return os.environ["RANK"] == "0"
+    return all(os.environ.get(name, "0") == "0" for name in ("SLURM_PROCID", "LOCAL_RANK", "NODE_RANK"))
+
+
+class _Messages(logging.Handler):
+    """One line each on standard error, above any progress bar, and from one process only."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if is_first_process():
+            message = " ".join(line.strip() for line in record.getMessage().splitlines())
+            import_module("tqdm").tqdm.write(f"mmnmt: {message}", file=sys.stderr)

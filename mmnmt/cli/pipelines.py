@@ -1,0 +1,15 @@
+"""A text pipeline named on the command line."""
+
+from pathlib import Path
+
+from mmnmt.data.corpus import Corpus
+from mmnmt.text.pipeline import TextPipeline
+
+
+def load_pipeline(path: Path) -> TextPipeline:
+    """From a prepared corpus or a checkpoint."""
+    if path.is_dir():
+        return Corpus(path).text
+    from mmnmt.checkpoint import load_model  # imports torch
+
+    return load_model(path).text

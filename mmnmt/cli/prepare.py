@@ -1,0 +1,35 @@
+"""mmnmt prepare"""
+
+from pathlib import Path
+
+from mmnmt.cli.parsing import add_pair_files, command_parser, normalized
+from mmnmt.cli.pipelines import load_pipeline
+from mmnmt.data.prepare import prepare
+
+
+def run(arguments: list[str]) -> None:
+    parser = command_parser("prepare")
+    add_pair_files(parser, "--train", "Training pairs")
+    add_pair_files(parser, "--dev", "Held-out pairs, for validation and tuning")
+    parser.add_function_arguments(prepare, skip={"train", "dev", "text"}, as_group=False)
+    parser.add_argument(
+        "--text_from",
+        type=Path,
+        help="Reuse the text pipeline of this checkpoint or corpus, as fine-tuning needs.",
+    )
+    options = parser.parse_args(normalized(arguments)).as_dict()
+    del options["config"]
+    text_from = options.pop("text_from")
+    summary = prepare(**options, text=text_from and load_pipeline(text_from))
+    rows = {
+        "training pairs kept": summary.pairs_kept,
+        "dropped, blank side": summary.pairs_dropped["blank side"],
+        f"dropped, over {options['max_length']} subwords": summary.pairs_dropped["too long"],
+        "dev pairs kept": summary.dev_pairs,
+        "dev pairs dropped, blank side": summary.dev_pairs_blank,
+        "dev sources also in training": summary.dev_sources_in_training,
+        "dev pairs also in training": summary.dev_pairs_in_training,
+        "source types": summary.source_types,
+        "target types": summary.target_types,
+    }
+    print(*(f"{name:<32}{count:>10,}" for name, count in rows.items()), sep="\n")

@@ -1,0 +1,93 @@
+"""Runs a command's windows of lines through a translator, and writes the results in order."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
+from typing import Any, TypeVar
+
+from tqdm import tqdm
+
+from mmnmt.cli.main import is_first_process
+from mmnmt.cli.parsing import instantiate
+from mmnmt.cli.system_options import Loaded
+from mmnmt.errors import UserError
+from mmnmt.files import write_whole
+
+Item = TypeVar("Item")
+
+
+def stream(
+    loaded: Loaded,
+    windows: Iterator[list[Item]],
+    decode: Callable[[list[Item]], Iterable[str]],
+    output: Path | None,
+    total: int | None,
+    show_progress: bool = True,
+) -> None:
+    """`decode` gives a window's output lines."""
+    from lightning import Trainer
+
+    from mmnmt.cli.quiet import quiet_lightning
+    from mmnmt.training.prediction import PredictionModule
+
+    defaults = {
+        "devices": 1,
+        "logger": False,
+        "enable_checkpointing": False,
+        "use_distributed_sampler": False,
+    }
+    settings: dict[str, Any] = defaults | loaded.trainer | {"enable_progress_bar": False}
+    for name in "limit_predict_batches", "fast_dev_run":
+        if name in settings:
+            raise UserError(f"--trainer.{name} would drop lines: shorten the input instead")
+    if "precision" in settings:
+        raise UserError("--trainer.precision is for training: use --precision")
+    hidden = not (show_progress and is_first_process() and loaded.trainer.get("enable_progress_bar", True))
+    with (
+        quiet_lightning(),
+        _sink(output) as write,
+        tqdm(total=total, unit=" lines", disable=hidden or None) as bar,
+    ):
+        try:
+            trainer = (
+                instantiate(Trainer, settings, "trainer", "mmnmt fit")
+                if loaded.trainer
+                else Trainer(**settings)
+            )
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise UserError(f"--trainer: {error}") from None
+
+        def decode_window(window: list[Item]) -> str:
+            text = "".join(line + "\n" for line in decode(window))
+            bar.update(len(window))
+            return text
+
+        trainer.predict(
+            PredictionModule(loaded.translator, windows, decode_window, write), return_predictions=False
+        )
+
+
+@contextmanager
+def _sink(output: Path | None) -> Iterator[Callable[[str], None]]:
+    with write_whole(output) if output and is_first_process() else nullcontext(sys.stdout.buffer) as file:
+
+        def write(text: str) -> None:
+            with tqdm.external_write_mode(file=sys.stderr):
+                file.write(text.encode())
+                file.flush()
+
+        yield write
+
+
+def refuse_to_overwrite(output: Path | None, inputs: Sequence[Path | None]) -> None:
+    """`None` among the inputs is standard input."""
+    if output and output.is_dir():
+        raise UserError(f"{output} is a folder: name a file to write")
+    if output and output.is_file():
+        for path in inputs:
+            if (path is None or path.exists()) and os.path.samestat(
+                output.stat(), path.stat() if path else os.fstat(0)
+            ):
+                raise UserError(f"{output} is also an input, and would be overwritten: name another file")

@@ -1,0 +1,1 @@
+"""Prepared corpora as memory-mapped ids, and batches by length."""

@@ -1,0 +1,23 @@
+"""Search, forced scoring, the decoders and word penalty tuning. These names are the plug-in interface."""
+
+from mmnmt.decoding.beam import Beam, EnsembleBeam
+from mmnmt.decoding.bidirectional_rerank import BidirectionalRerank
+from mmnmt.decoding.decoder import Decoder, register
+from mmnmt.decoding.greedy import Greedy
+from mmnmt.decoding.hypothesis import Hypothesis, Source, best_first
+from mmnmt.decoding.stochastic_beam import StochasticBeam
+from mmnmt.decoding.system import System
+
+__all__ = [
+    "Beam",
+    "BidirectionalRerank",
+    "Decoder",
+    "EnsembleBeam",
+    "Greedy",
+    "Hypothesis",
+    "Source",
+    "StochasticBeam",
+    "System",
+    "best_first",
+    "register",
+]

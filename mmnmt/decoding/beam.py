@@ -1,0 +1,52 @@
+"""Beam search, on one model or on an ensemble."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from mmnmt.decoding.decoder import Decoder, register
+from mmnmt.decoding.hypothesis import Hypothesis, Source
+from mmnmt.decoding.ranking import ByScore
+from mmnmt.decoding.system import System
+from mmnmt.errors import MAX_BEAM_SIZE, UserError, require_range
+
+
+@register("beam")
+@dataclass(kw_only=True)
+class Beam(Decoder):
+    """Beam search: the best hypotheses that ever finished in the beam.
+
+    Args:
+        beam_size: Slots for which finished and live hypotheses compete.
+    """
+
+    beam_size: int = 10
+
+    def decode(self, system: System, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
+        team = self.generators(system)
+        ranking = ByScore(system.length_score, system.execution.prune_gap)
+        results = team.search(sources, ranking, self.beam_size, self.limits)
+        return [_first_distinct(team.hypotheses(found), n_best) for found in results]
+
+    def check(self, system: System, n_best: int) -> None:
+        super().check(system, n_best)
+        require_range("beam_size", self.beam_size, 1, MAX_BEAM_SIZE)
+        if n_best > self.beam_size:
+            raise UserError(
+                f"n_best {n_best} is above the beam size {self.beam_size}: raise --decoder.beam_size"
+            )
+
+
+@register("ensemble_beam")
+@dataclass(kw_only=True)
+class EnsembleBeam(Beam):
+    """Beam search on the mean of the members' probabilities. One model is an ensemble of one."""
+
+
+def _first_distinct(hypotheses: Iterable[Hypothesis], count: int) -> list[Hypothesis]:
+    """Different subwords can spell one text. It is listed once, with its best score."""
+    by_text: dict[str, Hypothesis] = {}
+    for hypothesis in hypotheses:
+        by_text.setdefault(hypothesis.text, hypothesis)
+        if len(by_text) == count:
+            break
+    return list(by_text.values())

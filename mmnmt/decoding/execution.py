@@ -1,0 +1,78 @@
+"""How decoding work is done, as against what is computed: device, precision, shortcuts and batches."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from typing import TypeVar, get_args
+
+import torch
+from torch import distributed
+
+from mmnmt.decoding.processes import from_every_process
+from mmnmt.errors import UserError, require_range
+from mmnmt.networks.model import Placement
+from mmnmt.networks.packed import Precision, fastest_precision
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+FAST_PRUNE_GAP = 4.0
+_MAX_WORKERS = 4  # they share the interpreter's lock
+
+
+@dataclass(frozen=True)
+class Execution:
+    """`fast` decides whichever of `precision`, `prune` and `shortlist` is None."""
+
+    device: torch.device
+    batch_size: int = 64
+    fast: bool = False
+    precision: Precision | None = None
+    prune: float | None = None
+    shortlist: bool | None = None
+    shared: bool = False  # every process of the group makes the same calls, and does a part of each
+
+    def __post_init__(self) -> None:
+        require_range("batch_size", self.batch_size, 1, 100_000)
+        require_range("prune", self.prune or 0, 0)
+        if self.precision not in (None, *get_args(Precision)):
+            raise UserError(
+                f"precision must be one of {', '.join(get_args(Precision))}, got {self.precision!r}"
+            )
+
+    @property
+    def placement(self) -> Placement:
+        precision = self.precision or (fastest_precision(self.device) if self.fast else "float32")
+        return Placement(self.device, precision, self.fast if self.shortlist is None else self.shortlist)
+
+    @property
+    def prune_gap(self) -> float:
+        """0 for no pruning."""
+        return FAST_PRUNE_GAP * self.fast if self.prune is None else self.prune
+
+    def map(self, work: Callable[[Item], Result], batches: Sequence[Item]) -> list[Result]:
+        """Whole batches are dealt out, so their arithmetic is the same however many processes there are."""
+        if not self.shared:
+            return self._map_here(work, batches)
+        rank, ranks = distributed.get_rank(), distributed.get_world_size()
+        parts = from_every_process(lambda: self._map_here(work, batches[rank::ranks]))
+        return [parts[index % ranks][index // ranks] for index in range(len(batches))]
+
+    def _map_here(self, work: Callable[[Item], Result], batches: Sequence[Item]) -> list[Result]:
+        """A step's operations are too small to split well over cores, so each core takes its own batch."""
+        work = torch.inference_mode()(work)
+        threads = torch.get_num_threads()
+        workers = min(threads, len(batches), _MAX_WORKERS) if self.device.type == "cpu" else 1
+        if workers < 2:
+            return [work(batch) for batch in batches]
+        pool = ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,))
+        try:
+            return list(pool.map(work, batches[::-1]))[::-1]  # the longest first, so that all end together
+        finally:
+            pool.shutdown(cancel_futures=True)
+            torch.set_num_threads(threads)
+
+
+def _use_threads(count: int) -> None:
+    torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
+    torch.set_num_threads(count)

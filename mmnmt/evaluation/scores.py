@@ -1,0 +1,78 @@
+"""Corpus scores by sacreBLEU, with the tokenizer that the target language needs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from sacrebleu.metrics import BLEU, CHRF
+
+from mmnmt.errors import UserError
+from mmnmt.text.languages import WITHOUT_SPACES, language_code
+from mmnmt.text.lines import check_aligned
+from mmnmt.text.pipeline import WordRules
+
+_TOKENIZERS = {
+    **dict.fromkeys(WITHOUT_SPACES, "char"),
+    "ja": "ja-mecab",
+    "zh": "zh",
+    "yue": "zh",
+    "ko": "ko-mecab",
+}
+
+
+def bleu_metric(language: str, pretokenized: bool, references: Sequence[str] | None = None) -> BLEU:
+    tokenizer = "none" if pretokenized else _TOKENIZERS.get(language_code(language), "13a")
+    try:
+        return BLEU(tokenize=tokenizer, force=True, references=[references] if references else None)
+    except RuntimeError:
+        raise UserError(
+            f"BLEU needs the {tokenizer} tokenizer: pip install 'sacrebleu[{language}]'"
+        ) from None
+
+
+@dataclass(frozen=True)
+class Scores:
+    bleu: float
+    chrf: float
+    length_ratio: float  # in BLEU's words
+    bleu_signature: str
+    chrf_signature: str
+    paper_bleu: float | None = None
+
+
+class Evaluator:
+    """Scores any number of outputs against one reference, which is tokenized once."""
+
+    def __init__(
+        self,
+        references: Sequence[str],
+        language: str,
+        pretokenized: bool = False,
+        paper_rules: WordRules | None = None,
+    ) -> None:
+        """With `paper_rules`, also give BLEU on the words and truecasing that a model was trained on."""
+        if not any(line.strip() for line in references):
+            raise UserError("the reference holds no text")
+        self._count = len(references)
+        self._bleu = bleu_metric(language, pretokenized, references)
+        self._chrf = CHRF(references=[references])
+        self._paper_rules = paper_rules
+        if paper_rules:
+            self._paper_bleu = bleu_metric(
+                language, True, [paper_rules.tokenized(line) for line in references]
+            )
+
+    def score(self, translations: Sequence[str]) -> Scores:
+        check_aligned(["the translation", "the reference"], [len(translations), self._count])
+        bleu = self._bleu.corpus_score(translations, None)
+        paper_bleu = None
+        if self._paper_rules:
+            words = [self._paper_rules.tokenized(line) for line in translations]
+            paper_bleu = self._paper_bleu.corpus_score(words, None).score
+        return Scores(
+            bleu.score,
+            self._chrf.corpus_score(translations, None).score,
+            bleu.sys_len / bleu.ref_len,
+            str(self._bleu.get_signature()),
+            str(self._chrf.get_signature()),
+            paper_bleu,
+        )

@@ -1,0 +1,1 @@
+"""The network contract, each architecture, the ensemble, and fast linear layers."""

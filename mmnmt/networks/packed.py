@@ -1,0 +1,163 @@
+"""Linear layers for decoding: weights converted once to the precision and layout that the kernel reads."""
+
+import platform
+from abc import ABC, abstractmethod
+from typing import Literal
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mmnmt.errors import UserError
+from mmnmt.networks.contract import Network
+from mmnmt.networks.kernels import has_bfloat16, has_onednn, product
+from mmnmt.networks.linear import Linear, Projection
+
+Precision = Literal["float32", "bfloat16", "int8"]
+
+
+def has_int8(device: torch.device) -> bool:
+    is_x86 = platform.machine().lower() in ("x86_64", "amd64")
+    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
+
+
+def fastest_precision(device: torch.device) -> Precision:
+    return "int8" if has_int8(device) else "bfloat16" if has_bfloat16(device) else "float32"
+
+
+def pack(network: Network, precision: Precision, keep_output_rows: bool) -> None:
+    """Replace every `Linear`. The network can then no longer be trained, moved or saved.
+
+    A shortlist needs `keep_output_rows`, since rows cannot be picked out of a packed matrix.
+    """
+    device = next(network.parameters()).device
+    if precision == "int8" and not has_int8(device):
+        raise UserError("int8 runs on x86 processors only: use --precision float32 or bfloat16")
+    bounds = network.input_bounds() if precision == "int8" else {}
+    for name, layer in list(network.named_modules()):
+        if isinstance(layer, Linear):
+            bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias.clone()
+            packed: PackedLinear
+            if layer in bounds:
+                packed = Int8Linear.quantize(layer.weight, bias, bounds[layer])
+            else:
+                dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
+                packed = FloatLinear(layer.weight.to(dtype), bias.to(dtype))
+            packed.pack(keep_rows=keep_output_rows and layer is network.output)
+            network.set_submodule(name, packed)
+
+
+class PackedLinear(nn.Module, ABC):
+    """Takes and gives float32, whatever it computes in."""
+
+    def __init__(self, weight: Tensor, bias: Tensor) -> None:
+        super().__init__()
+        self.rows: Tensor | None = weight.detach()
+        self.packed: Tensor | None = None
+        self.bias = bias.detach()
+
+    def pack(self, keep_rows: bool) -> None:
+        assert self.rows is not None
+        self.packed = self._reordered(self.rows)
+        self.rows = self.rows.clone() if keep_rows or self.packed is None else None
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        rows = self._converted(inputs.flatten(0, -2))
+        count = len(rows)
+        if rows.is_cpu and (spare := _spare_rows(count)):
+            outputs = self._multiply(functional.pad(rows, (0, 0, 0, spare)))[:count]
+        else:
+            outputs = self._multiply(rows)
+        return outputs if inputs.ndim == 2 else outputs.unflatten(0, inputs.shape[:-1])
+
+    def unrolled(self) -> Projection:
+        return self.forward
+
+    @abstractmethod
+    def subset(self, outputs: Tensor) -> "PackedLinear":
+        """A layer with only these outputs."""
+
+    @abstractmethod
+    def _reordered(self, weight: Tensor) -> Tensor | None: ...
+
+    @abstractmethod
+    def _converted(self, rows: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _multiply(self, rows: Tensor) -> Tensor: ...
+
+
+def _spare_rows(count: int) -> int:
+    """oneDNN compiles a kernel for each new shape, at a millisecond or two, so row counts are rounded up."""
+    return -count % (2 if count <= 10 else max(8, 1 << (count.bit_length() - 4))) if count > 1 else 0
+
+
+class FloatLinear(PackedLinear):
+    def subset(self, outputs: Tensor) -> "FloatLinear":
+        assert self.rows is not None
+        return FloatLinear(self.rows[outputs], self.bias[outputs])
+
+    def _reordered(self, weight: Tensor) -> Tensor | None:
+        if has_onednn(weight) and (weight.dtype == torch.float32 or has_bfloat16(weight.device)):
+            return torch.ops.mkldnn._reorder_linear_weight(weight, 64)
+        return None
+
+    def _converted(self, rows: Tensor) -> Tensor:
+        return rows.to(self.bias.dtype).contiguous()
+
+    def _multiply(self, rows: Tensor) -> Tensor:
+        weight = self.rows if self.packed is None else self.packed
+        assert weight is not None
+        return product(rows, weight, self.bias).float()
+
+
+class Int8Linear(PackedLinear):
+    """Weights have a scale for each row. Inputs have one fixed scale, so no row depends on its batch."""
+
+    def __init__(self, weight: Tensor, bias: Tensor, scales: Tensor, input_scale: float) -> None:
+        super().__init__(weight, bias)
+        self.scales, self.input_scale = scales, input_scale
+        self.zero_points = torch.zeros(len(scales), dtype=torch.int64)
+        self.offset = torch.tensor(_input_levels() + 1.5)  # the half makes truncation round
+
+    @classmethod
+    def quantize(cls, weight: Tensor, bias: Tensor, input_bound: float) -> "Int8Linear":
+        weight_steps = weight.abs().amax(dim=1).clamp(min=1e-12) / 127
+        levels = (weight / weight_steps[:, None]).round_()
+        input_scale = _input_levels() / max(input_bound, 1e-12)
+        scales = weight_steps / input_scale
+        # Inputs are shifted to be unsigned, and the bias takes the shift out again.
+        bias = bias - (_input_levels() + 1) * levels.sum(dim=1) * scales
+        return cls(levels.to(torch.int8), bias, scales, input_scale)
+
+    def subset(self, outputs: Tensor) -> "Int8Linear":
+        assert self.rows is not None
+        layer = Int8Linear(self.rows[outputs], self.bias[outputs], self.scales[outputs], self.input_scale)
+        if not _has_vnni():  # else packing would cost more than it saves over one batch
+            layer.pack(keep_rows=False)
+        return layer
+
+    def _reordered(self, weight: Tensor) -> Tensor:
+        return torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
+
+    def _converted(self, rows: Tensor) -> Tensor:
+        return torch.add(self.offset, rows, alpha=self.input_scale).to(torch.uint8)
+
+    def _multiply(self, rows: Tensor) -> Tensor:
+        if self.packed is None:
+            assert self.rows is not None
+            sums = torch._int_mm(rows, self.rows.T).float()
+            return torch.addcmul(self.bias, sums, self.scales, out=sums)
+        weights = self.packed, self.scales, self.zero_points, self.bias
+        return torch.ops.onednn.qlinear_pointwise(
+            rows, 1.0, 0, *weights, 1.0, 0, torch.float32, "none", [], ""
+        )
+
+
+def _has_vnni() -> bool:
+    return torch.cpu._is_vnni_supported() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+
+
+def _input_levels() -> int:
+    """Without VNNI, sums of two products saturate at 16 bits unless inputs keep to 7."""
+    return 127 if _has_vnni() else 63

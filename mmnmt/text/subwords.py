@@ -1,0 +1,79 @@
+"""BPE with byte fallback: any text has ids, and no text has a special id."""
+
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
+
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+
+PAD, BOS, EOS = 0, 1, 2
+_SPECIALS = ["<pad>", "<s>", "</s>"]
+RESERVED = [*_SPECIALS, *(f"<0x{byte:02X}>" for byte in range(256))]
+
+# Normalised text holds no tab, so it can part words whose own spaces are ordinary characters.
+WORD_BREAK = "\t"
+
+
+class Subwords:
+    """A vocabulary. A piece that follows a space begins with that space."""
+
+    def __init__(self, pieces: Sequence[str], merges: Sequence[Sequence[str]]) -> None:
+        self.pieces = list(pieces)
+        self.merges = [(left, right) for left, right in merges]
+
+    @classmethod
+    def learn(cls, read_lines: Callable[[], Iterable[str]], size: int) -> "Subwords":
+        """Learn at most `size` pieces beside the reserved ones, from lines of words."""
+        characters: Counter[str] = Counter()
+        for line in read_lines():
+            characters.update(line)
+        del characters[WORD_BREAK]
+        # Chosen here because the trainer breaks ties at random. The rest are spelt in bytes.
+        alphabet = sorted(characters, key=lambda character: (-characters[character], character))
+        alphabet = [character for character in alphabet[: size * 3 // 4] if characters[character] > 1]
+        learner = _tokenizer(models.BPE())
+        learner.train_from_iterator(
+            read_lines(),
+            trainers.BpeTrainer(
+                vocab_size=size,
+                min_frequency=2,
+                initial_alphabet=alphabet,
+                limit_alphabet=len(alphabet),
+                show_progress=False,
+            ),
+        )
+        learnt = json.loads(learner.to_str())["model"]
+        # A typed `</s>` or `<0x0A>` must never merge into the reserved piece of that name.
+        reserved = set(RESERVED)
+        return cls(
+            RESERVED
+            + [piece for piece in sorted(learnt["vocab"], key=learnt["vocab"].get) if piece not in reserved],
+            [pair for pair in learnt["merges"] if reserved.isdisjoint([*pair, "".join(pair)])],
+        )
+
+    def __len__(self) -> int:
+        return len(self.pieces)
+
+    def encode(self, lines: Sequence[str]) -> list[list[int]]:
+        """Ids for lines of words that `WORD_BREAK` parts."""
+        return [encoding.ids for encoding in self._encoder.encode_batch_fast(lines)]
+
+    def decode(self, ids: Iterable[int]) -> str:
+        return b"".join(map(self._spellings.__getitem__, ids)).decode(errors="replace")
+
+    @cached_property
+    def _encoder(self) -> Tokenizer:
+        ids = {piece: index for index, piece in enumerate(self.pieces)}
+        return _tokenizer(models.BPE(ids, self.merges, byte_fallback=True))
+
+    @cached_property
+    def _spellings(self) -> list[bytes]:
+        learnt = [piece.encode() for piece in self.pieces[len(RESERVED) :]]
+        return [b""] * len(_SPECIALS) + [bytes([byte]) for byte in range(256)] + learnt
+
+
+def _tokenizer(model: models.BPE) -> Tokenizer:
+    tokenizer = Tokenizer(model)
+    tokenizer.pre_tokenizer = pre_tokenizers.CharDelimiterSplit(WORD_BREAK)
+    return tokenizer

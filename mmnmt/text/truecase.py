@@ -1,0 +1,79 @@
+"""Moses-style truecasing: a sentence's first word takes the case that it has inside sentences."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+
+# Stands before a sentence that really begins in lower case, as in `"Why?" he asked.`
+KEEP_LOWER = "\x0f"
+
+_WORD = re.compile(r"\w+")
+_SENTENCE_END = re.compile(r"(.*)([.!?])[\"'”’»)\]]*")
+
+
+@dataclass(frozen=True)
+class Truecaser:
+    """Works on the runs between spaces, where `restore` can find the same sentence starts as `apply`."""
+
+    usually_lower: frozenset[str]
+    abbreviations: frozenset[str]
+
+    @classmethod
+    def learn(cls, lines: Iterable[str], abbreviations: Iterable[str]) -> "Truecaser | None":
+        """`None` where sentences do not begin with capitals: lower-cased text, or a script without case."""
+        blank = cls(frozenset(), frozenset(word.lower() for word in abbreviations))
+        inside: Counter[str] = Counter()
+        capitals = starts = 0
+        for line in lines:
+            runs = line.split(" ")
+            for index, word in list(blank._sentence_starts(runs)):
+                starts += 1
+                capitals += word[0][0].isupper()
+                runs[index] = ""
+            inside.update(runs)
+        if capitals * 2 <= starts:
+            return None
+        counts: Counter[str] = Counter()
+        for run, count in inside.items():
+            if first := _WORD.search(run):
+                counts[first[0]] += count
+        lower = (word for word in counts if word.islower() and counts[word] >= counts[_capitalized(word)])
+        return cls(frozenset(lower), blank.abbreviations)
+
+    def apply(self, runs: Sequence[str]) -> tuple[dict[int, str], set[int]]:
+        """The runs to replace, each by one of equal length, and those that `restore` must leave alone."""
+        lowered, already_lower = {}, set()
+        for index, word in self._sentence_starts(runs):
+            lower = word[0][0].lower() + word[0][1:]
+            if word[0].islower():
+                already_lower.add(index)
+            elif lower in self.usually_lower and _capitalized(lower) == word[0]:
+                lowered[index] = _replace(word, lower)
+        return lowered, already_lower
+
+    def restore(self, text: str) -> str:
+        runs = text.split(" ")
+        for index, word in list(self._sentence_starts(runs)):
+            if word[0].islower() and not (index and runs[index - 1].endswith(KEEP_LOWER)):
+                runs[index] = _replace(word, _capitalized(word[0]))
+        return " ".join(runs)
+
+    def _sentence_starts(self, runs: Sequence[str]) -> Iterator[tuple[int, re.Match[str]]]:
+        expected = True
+        for index, run in enumerate(runs):
+            if expected and (word := _WORD.search(run)):
+                yield index, word
+                expected = False
+            if not run.isalnum() and (end := _SENTENCE_END.fullmatch(run.rstrip(KEEP_LOWER))):
+                stem = end[1].lstrip("\"'“‘([").lower()
+                expected |= end[2] != "." or not ("." in stem or stem in self.abbreviations)
+
+
+def _capitalized(word: str) -> str:
+    capital = word[0].upper()
+    return capital + word[1:] if len(capital) == 1 else word
+
+
+def _replace(word: re.Match[str], replacement: str) -> str:
+    return word.string[: word.start()] + replacement + word.string[word.end() :]

@@ -1,0 +1,1 @@
+"""The LightningModule, its data, optimizers, schedules and callbacks."""

@@ -1,0 +1,115 @@
+"""A prepared corpus as Lightning batches."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
+import torch
+from lightning import LightningDataModule
+from torch import Tensor
+
+from mmnmt.data.batches import shuffled_batches, sorted_batches
+from mmnmt.data.corpus import Corpus, Sentences
+from mmnmt.errors import require_range
+from mmnmt.networks.model import Direction
+from mmnmt.text.subwords import BOS, EOS, PAD
+
+
+@dataclass
+class Batch:
+    source: Tensor  # (B, S)
+    target: Tensor  # (B, T + 2): BOS, the subwords in the order written, EOS, padding
+
+    @classmethod
+    def of(cls, split: list[Sentences], rows: np.ndarray, direction: Direction) -> "Batch":
+        source, target = split
+        framed = np.pad(
+            target.padded(rows, reverse=direction == "r2l"), ((0, 0), (1, 1)), constant_values=PAD
+        )
+        framed[:, 0] = BOS
+        framed[np.arange(len(rows)), target.lengths[rows] + 1] = EOS
+        return cls(torch.from_numpy(source.padded(rows)), torch.from_numpy(framed))
+
+
+@dataclass
+class TrainingBatch:
+    """One device's part of one update."""
+
+    pairs: Batch
+    is_filler: bool  # the update had too few sentences to go round, and this part must not count
+    update_sentences: int
+    update_tokens: int
+
+
+@dataclass
+class DevBatch:
+    pairs: Batch | None  # None where there were too few sentences to go round
+    lines: list[int]
+
+
+class CorpusData(LightningDataModule):
+    def __init__(self, dir: Path, batch_size: int = 64) -> None:
+        """Batches from a prepared corpus.
+
+        Args:
+            dir: The folder that `mmnmt prepare` wrote.
+            batch_size: Sentences a step on each device. An update has this times the devices times
+                accumulate_grad_batches.
+        """
+        super().__init__()
+        require_range("batch_size", batch_size, 1, 1_000_000)
+        self.corpus = Corpus(Path(dir))
+        self.text = self.corpus.text
+        self.batch_size = batch_size
+
+    def train_dataloader(self) -> "_Epochs":
+        return _Epochs(self.corpus, self.batch_size, self.trainer)
+
+    def val_dataloader(self) -> Any:
+        assert self.trainer
+        rank, ranks = self.trainer.global_rank, self.trainer.world_size
+        direction = cast(Direction, self.trainer.lightning_module.direction)
+        batches = []
+        for rows in sorted_batches(self.corpus.dev[0].lengths.tolist(), 256 * ranks):
+            own = rows[rank::ranks]
+            pairs = Batch.of(self.corpus.dev, np.array(own), direction) if own else None
+            batches.append(DevBatch(pairs, own))
+        return torch.utils.data.DataLoader(batches, batch_size=None, collate_fn=lambda batch: batch)  # type: ignore[arg-type]
+
+
+class _Epochs:
+    """The batches of the trainer's current epoch: a function of the seed, the epoch and the update's size.
+
+    Updates are drawn whole and then dealt out, so they are the same however many devices share them.
+    """
+
+    def __init__(self, corpus: Corpus, batch_size: int, trainer: Any) -> None:
+        self.split, self.trainer = corpus.train, trainer
+        self.update_size = batch_size * trainer.world_size * trainer.accumulate_grad_batches
+
+    def __len__(self) -> int:
+        return math.ceil(len(self.split[0]) / self.update_size) * self.trainer.accumulate_grad_batches
+
+    def __iter__(self) -> Iterator[TrainingBatch]:
+        trainer, (source, target) = self.trainer, self.split
+        module, accumulation = trainer.lightning_module, trainer.accumulate_grad_batches
+        seed = module.seed, trainer.current_epoch
+        updates = shuffled_batches(source.lengths, target.lengths, self.update_size, seed)
+        for step in range(trainer.fit_loop.epoch_loop.batch_progress.current.completed, len(self)):
+            update = updates[step // accumulation]
+            part = step % accumulation * trainer.world_size + trainer.global_rank
+            rows = update[part :: accumulation * trainer.world_size]
+            pairs = Batch.of(self.split, rows if len(rows) else update[:1], module.direction)
+            yield TrainingBatch(
+                pairs, not len(rows), len(update), int(target.lengths[update].sum()) + len(update)
+            )
+
+    # Lightning warns about resuming unless these exist. The position is the trainer's, which it saves.
+    def state_dict(self) -> dict[str, Any]:
+        return {}
+
+    def load_state_dict(self, state: dict[str, Any]) -> None:
+        pass

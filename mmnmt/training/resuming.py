@@ -1,0 +1,64 @@
+"""Starting from a checkpoint: resuming the same run, or fine-tuning on another corpus."""
+
+from pathlib import Path
+
+from mmnmt.checkpoint import read_checkpoint, stored_architecture, stored_weights
+from mmnmt.errors import UserError
+from mmnmt.log import log
+from mmnmt.training.module import TranslationModule
+
+# With any of these changed, the saved position or optimizer state would mean something else.
+_FIXED = {
+    "seed",
+    "direction",
+    "network",
+    "sentences an update",
+    "accumulate_grad_batches",
+    "kind of optimizer",
+}
+
+
+def prepare_resume(module: TranslationModule, path: Path, seed_was_given: bool) -> None:
+    """Refuse a change that cannot be applied, and announce one that can."""
+    checkpoint = read_checkpoint(path)
+    if "optimizer_states" not in checkpoint:
+        raise UserError(
+            f"{path} holds weights only: resume from last.ckpt, or start anew with --finetune_from"
+        )
+    entry = checkpoint["mmnmt"]
+    if not seed_was_given:
+        module.seed = entry["training"]["seed"]
+    before = {
+        **entry["training"],
+        "direction": entry["direction"],
+        "network": stored_architecture(checkpoint),
+    }
+    now = {**module.recipe(), "direction": module.direction, "network": module.architecture}
+    if before["corpus"] != now["corpus"]:
+        raise UserError(
+            f"the corpus has changed since {path} was trained: resume on the same one, or use --finetune_from"
+        )
+    for name in (name for name in now if before[name] != now[name]):
+        if name in _FIXED:
+            raise UserError(
+                f"{path} was trained with {name} {before[name]}, not {now[name]}: keep that to resume"
+            )
+        log.warning(f"resuming with {name} {now[name]}, in place of {before[name]}")
+
+
+def load_for_finetuning(module: TranslationModule, path: Path) -> None:
+    checkpoint = read_checkpoint(path)
+    entry = checkpoint["mmnmt"]
+    if entry["text"] != module.text.to_plain():
+        raise UserError(
+            f"the corpus has another text pipeline than {path}: prepare it with --text_from {path}"
+        )
+    if entry["direction"] != module.direction:
+        raise UserError(f"{path} is {entry['direction']}: pass --model.direction {entry['direction']}")
+    weights = stored_weights(checkpoint)
+    shapes = {name: weight.shape for name, weight in module.network.state_dict().items()}
+    stored = stored_architecture(checkpoint)
+    ties = (getattr(architecture, "tie_output", False) for architecture in (stored, module.architecture))
+    if shapes != {name: weight.shape for name, weight in weights.items()} or len(set(ties)) > 1:
+        raise UserError(f"{path} is {stored}: give --model.network the same shape")
+    module.network.load_state_dict(weights)
