@@ -1,4 +1,4 @@
-# quick.yaml cut down for the synthetic corpus of `mmnmt demo`: about half a minute of one core.
+# quick.yaml cut down for the synthetic corpus of the demo experiment: about half a minute of one core.
 model:
   network:
     class_path: Lstm

@@ -10,6 +10,17 @@ from mmnmt.evaluation.scores import Evaluator
 from mmnmt.text.languages import language_code
 from mmnmt.text.lines import check_aligned, read_lines
 
+_COLUMNS = [  # key, heading, decimals
+    ("bleu", "BLEU", 2),
+    ("bleu_interval", "+/-", 2),
+    ("bleu_p_value", "p", 3),
+    ("chrf", "chrF", 2),
+    ("chrf_interval", "+/-", 2),
+    ("chrf_p_value", "p", 3),
+    ("length_ratio", "ratio", 3),
+    ("paper_bleu", "paper", 2),
+]
+
 
 def run(arguments: list[str]) -> None:
     parser = command_parser("evaluate")
@@ -28,6 +39,12 @@ def run(arguments: list[str]) -> None:
         type=Path,
         metavar="CHECKPOINT_OR_CORPUS",
         help="Also give the paper's BLEU, on this pipeline's tokenised and truecased words.",
+    )
+    parser.add_argument(
+        "--significance",
+        type=bool,
+        default=False,
+        help="Test each file against the first by paired bootstrap.",
     )
     parser.add_argument("--json", type=bool, default=False, help="Print JSON in place of a table.")
     add_encoding(parser)
@@ -50,17 +67,24 @@ def run(arguments: list[str]) -> None:
     for name, lines in outputs.items():
         check_aligned([name, options.reference], [len(lines), len(references)])
     evaluator = Evaluator(references, language, options.pretokenized, paper_rules)
-    results = {name: evaluator.score(lines) for name, lines in outputs.items()}
+    results = {name: asdict(evaluator.score(lines)) for name, lines in outputs.items()}
+    if options.significance:
+        if len(outputs) < 2:
+            raise UserError("--significance compares files with the first: give at least two")
+        for scores, comparison in zip(
+            results.values(), evaluator.compare(list(outputs.values())), strict=True
+        ):
+            scores |= asdict(comparison)
 
     if options.json:
-        print(
-            json.dumps(
-                {name: asdict(scores) for name, scores in results.items()}, indent=2, ensure_ascii=False
-            )
-        )
+        print(json.dumps(results, indent=2, ensure_ascii=False))
         return
-    print(f"{'BLEU':>6}  {'chrF':>6}  {'ratio':>6}  {'paper BLEU  ' if paper_rules else ''}file")
+    first = next(iter(results.values()))
+    columns = [
+        column for column in _COLUMNS if column[0] in first and (column[0] != "paper_bleu" or paper_rules)
+    ]
+    print(*(f"{heading:>7}" for _, heading, _ in columns), " file")
     for name, scores in results.items():
-        paper = f"{scores.paper_bleu:10.2f}  " if paper_rules else ""
-        print(f"{scores.bleu:6.2f}  {scores.chrf:6.2f}  {scores.length_ratio:6.3f}  {paper}{name}")
-    print(f"\nBLEU {scores.bleu_signature}\nchrF {scores.chrf_signature}")
+        cells = ("-" if scores[key] is None else f"{scores[key]:.{digits}f}" for key, _, digits in columns)
+        print(*(f"{cell:>7}" for cell in cells), f" {name}")
+    print(f"\nBLEU {first['bleu_signature']}\nchrF {first['chrf_signature']}")

@@ -4,6 +4,7 @@ import logging
 import os
 import signal
 import sys
+import threading
 from collections.abc import Sequence
 from importlib import import_module
 from types import FrameType
@@ -19,13 +20,15 @@ COMMANDS = {
     "tune": "Tune a combination's word penalty, and write a system file",
     "score": "Give the log-probability of each sentence pair",
     "evaluate": "Score translations with BLEU, chrF and length ratio",
-    "demo": "Train and combine both directions on a small synthetic corpus",
+    "experiment": "Train many models, compare their combinations, and write a report",
 }
 
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, _interrupt)
     signal.signal(signal.SIGINT, _interrupt)
+    if os.environ.pop("MMNMT_STOP_WITH_PARENT", None):
+        threading.Thread(target=_stop_when_input_closes, daemon=True).start()
     sys.exit(run(sys.argv[1:]))
 
 
@@ -64,6 +67,12 @@ def _dispatch(arguments: Sequence[str]) -> None:
         import_module(f"mmnmt.cli.{arguments[0]}").run(list(arguments[1:]))
     else:
         raise UserError(f"unknown command {arguments[0]!r}: choose from {', '.join(COMMANDS)}")
+
+
+def _stop_when_input_closes() -> None:
+    """An experiment holds its members' input open, so they save and stop even if it is killed outright."""
+    os.read(0, 1)
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def _interrupt(number: int, _: FrameType | None) -> NoReturn:

@@ -11,7 +11,15 @@ from mmnmt.cli.main import COMMANDS
 from mmnmt.configs_folder import find_config
 from mmnmt.errors import UserError
 
-_FLAGS = {"--fast", "--shortlist", "--overwrite", "--pretokenized", "--json", "--decoder.low_memory"}
+_FLAGS = {
+    "--fast",
+    "--shortlist",
+    "--overwrite",
+    "--pretokenized",
+    "--json",
+    "--significance",
+    "--decoder.low_memory",
+}
 
 
 def refuse(program: str, message: str) -> NoReturn:

@@ -36,7 +36,7 @@ def tune_word_penalty(
     while penalty is not None and len(trials) < MAX_DECODES:
         lists = decode(penalty)
         trials.append(Trial(penalty, sum(len(entries[0].tokens) for entries in lists) / reference_length))
-        log.info(f"word penalty {penalty:.2f}: length ratio {trials[-1].length_ratio:.4f}")
+        log.debug(f"word penalty {penalty:.2f}: length ratio {trials[-1].length_ratio:.4f}")
         if abs(trials[-1].length_ratio - wanted) <= TOLERANCE:
             break
         best_totals = best_totals or [{} for _ in lists]

@@ -1,9 +1,11 @@
 """Corpus scores by sacreBLEU, with the tokenizer that the target language needs."""
 
 from collections.abc import Sequence
+from copy import copy
 from dataclasses import dataclass
 
 from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.significance import PairedTest
 
 from mmnmt.errors import UserError
 from mmnmt.text.languages import WITHOUT_SPACES, language_code
@@ -39,6 +41,16 @@ class Scores:
     paper_bleu: float | None = None
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """By paired bootstrap. An interval is the half-width at 95%. The baseline has no p-values."""
+
+    bleu_interval: float
+    bleu_p_value: float | None
+    chrf_interval: float
+    chrf_p_value: float | None
+
+
 class Evaluator:
     """Scores any number of outputs against one reference, which is tokenized once."""
 
@@ -52,7 +64,7 @@ class Evaluator:
         """With `paper_rules`, also give BLEU on the words and truecasing that a model was trained on."""
         if not any(line.strip() for line in references):
             raise UserError("the reference holds no text")
-        self._count = len(references)
+        self._references = references
         self._bleu = bleu_metric(language, pretokenized, references)
         self._chrf = CHRF(references=[references])
         self._paper_rules = paper_rules
@@ -62,7 +74,7 @@ class Evaluator:
             )
 
     def score(self, translations: Sequence[str]) -> Scores:
-        check_aligned(["the translation", "the reference"], [len(translations), self._count])
+        check_aligned(["the translation", "the reference"], [len(translations), len(self._references)])
         bleu = self._bleu.corpus_score(translations, None)
         paper_bleu = None
         if self._paper_rules:
@@ -76,3 +88,30 @@ class Evaluator:
             str(self._chrf.get_signature()),
             paper_bleu,
         )
+
+    def bleu(self, translations: Sequence[str]) -> float:
+        return float(self._bleu.corpus_score(translations, None).score)
+
+    def oracle_bleu(self, lists: Sequence[Sequence[str]]) -> float:
+        """Corpus BLEU of each list's entry with the highest sentence BLEU."""
+        judge = copy(self._bleu)
+        judge.effective_order = True
+        best = [
+            max(texts, key=lambda text: judge.sentence_score(text, [reference]).score)
+            for texts, reference in zip(lists, self._references, strict=True)
+        ]
+        return self.bleu(best)
+
+    def compare(self, outputs: Sequence[Sequence[str]]) -> list[Comparison]:
+        """Test each output against the first, with sacreBLEU's 1,000 resamples and its fixed seed."""
+        named = [(str(index), output) for index, output in enumerate(outputs)]
+        metrics = {"BLEU": self._bleu, "chrF": self._chrf}
+        _, table = PairedTest(named, metrics, None, test_type="bs")()
+        _, bleus, chrfs = table.values()
+        comparisons = []
+        for index, (bleu, chrf) in enumerate(zip(bleus, chrfs, strict=True)):
+            p_values = [None if index == 0 else float(result.p_value) for result in (bleu, chrf)]
+            if index and outputs[index] == outputs[0]:
+                p_values = [1.0, 1.0]  # sacreBLEU would call no difference at all significant
+            comparisons.append(Comparison(float(bleu.ci), p_values[0], float(chrf.ci), p_values[1]))
+        return comparisons

@@ -50,8 +50,9 @@ class Report(Callback):
         if trainer.sanity_checking:
             return
         scores = trainer.callback_metrics
+        total = f" of {trainer.max_epochs}" if (trainer.max_epochs or 0) > 0 else ""
         log.info(
-            f"epoch {trainer.current_epoch + 1}: dev loss {scores['val_loss']:.3f}, "
+            f"epoch {trainer.current_epoch + 1}{total}: dev loss {scores['val_loss']:.3f}, "
             f"greedy BLEU {scores['val_bleu']:.1f}, {self._speed:,.0f} tokens a second"
         )
         pairs = trainer.datamodule.corpus.dev_text  # type: ignore[attr-defined]

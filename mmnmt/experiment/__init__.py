@@ -1,0 +1,1 @@
+"""A whole study: train many models, decode with many systems, and report."""

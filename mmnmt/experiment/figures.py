@@ -1,0 +1,93 @@
+"""The report's figures, drawn from results.json alone."""
+
+from collections.abc import Callable
+from typing import Any
+
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+Results = dict[str, Any]
+
+# Colours that stay apart for colour-blind readers, and markers for print.
+_STYLES: dict[str, dict[str, Any]] = {
+    "l2r": {"color": "#0072b2", "marker": "o"},
+    "r2l": {"color": "#d55e00", "marker": "s"},
+    "rerank": {"color": "#009e73", "marker": "D"},
+}
+_LABELS = {"l2r": "left to right", "r2l": "right to left", "rerank": "reranking"}
+
+
+def word_penalty(results: Results) -> Figure:
+    figure, (bleu, ratio) = _panels("Word penalty", "BLEU on dev", "Length ratio on dev")
+    tuned = {system["name"]: system["word_penalty"] for system in results["systems"]}
+    for name, points in results["word_penalty_sweeps"].items():
+        style = _STYLES[name[:3]]
+        for axes, key in (bleu, "bleu"), (ratio, "length_ratio"):
+            axes.plot(_column(points, "word_penalty"), _column(points, key), label=name, **style)
+            axes.axvline(tuned[name], color=style["color"], linestyle=":")
+    ratio.axhline(results["settings"]["length_ratio"], color="grey", linestyle="--", label="target")
+    ratio.legend()
+    return figure
+
+
+def model_count(results: Results) -> Figure:
+    figure, (axes,) = _panels("Models in all", "BLEU on test")
+    for kind, style in _STYLES.items():
+        own = [system for system in results["systems"] if system["kind"] == kind]
+        singles = [system["bleu"] for system in own if system["models"] == 1]
+        points = [(system["models"], system["bleu"]) for system in own if system["models"] > 1]
+        if singles:
+            points.insert(0, (1, sum(singles) / len(singles)))
+            axes.scatter([1] * len(singles), singles, s=14, alpha=0.4, **style)
+        axes.plot(*zip(*points, strict=True), label=_LABELS[kind], **style)
+    counts = sorted(set(_column(results["systems"], "models")))
+    axes.set_xscale("log", base=2)
+    axes.set_xticks(counts, list(map(str, counts)))
+    axes.legend()
+    return figure
+
+
+def quality_and_time(results: Results) -> Figure:
+    figure, (axes,) = _panels("Milliseconds a sentence (labels: models in all)", "BLEU on test")
+    for kind, style in _STYLES.items():
+        own = [system for system in results["systems"] if system["kind"] == kind]
+        times = [1000 / system["sentences_per_second"] for system in own]
+        axes.scatter(times, _column(own, "bleu"), label=_LABELS[kind], **style)
+        for time, system in zip(times, own, strict=True):
+            if system["models"] > 1:
+                axes.annotate(system["models"], (time, system["bleu"]), (6, -3), textcoords="offset points")
+    axes.set_xlim(0, axes.get_xlim()[1] * 1.03)
+    axes.legend()
+    return figure
+
+
+def training(results: Results) -> Figure:
+    figure, (loss, bleu) = _panels("Epoch", "Dev loss a token", "Greedy BLEU on dev")
+    for name, points in results["training_curves"].items():
+        label = _LABELS[name[:3]] if name.endswith("-1") else None
+        for axes, key in (loss, "loss"), (bleu, "bleu"):
+            style = _STYLES[name[:3]] | {"markersize": 3, "linewidth": 1, "alpha": 0.8}
+            axes.plot(_column(points, "epoch"), _column(points, key), label=label, **style)
+            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    loss.legend()
+    return figure
+
+
+FIGURES: dict[str, Callable[[Results], Figure]] = {
+    draw.__name__: draw for draw in (model_count, word_penalty, quality_and_time, training)
+}
+
+
+def _panels(x_label: str, *y_labels: str) -> tuple[Figure, list[Axes]]:
+    figure = Figure(figsize=(8.4 if len(y_labels) > 1 else 6, 3.5), layout="constrained")
+    panels = list(figure.subplots(1, len(y_labels), squeeze=False)[0])
+    for axes, y_label in zip(panels, y_labels, strict=True):
+        axes.set(xlabel=x_label, ylabel=y_label)
+        axes.grid(alpha=0.25)
+        axes.spines[["top", "right"]].set_visible(False)
+    return figure, panels
+
+
+def _column(rows: list[dict[str, Any]], key: str) -> list[Any]:
+    return [row[key] for row in rows]

@@ -1,0 +1,101 @@
+"""The models of an experiment: what each depends on, and the command that trains it."""
+
+import csv
+import json
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from mmnmt.configs_folder import find_config
+from mmnmt.errors import UserError
+from mmnmt.experiment.settings import Settings
+from mmnmt.experiment.store import fingerprint
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    direction: str
+    folder: Path
+    command: list[str]
+
+    @property
+    def checkpoint(self) -> Path:
+        return self.folder / "best.ckpt"
+
+    @property
+    def finished_mark(self) -> Path:
+        return self.folder / "finished"
+
+    @property
+    def is_finished(self) -> bool:
+        return self.finished_mark.exists() and self.checkpoint.exists()
+
+    def curve(self) -> list[dict[str, float]]:
+        """Dev scores by epoch. Each resumption has a log of its own."""
+        logs = sorted(
+            self.folder.glob("logs/*/metrics.csv"), key=lambda path: int(path.parent.name.split("_")[1])
+        )
+        rows = (row for path in logs for row in csv.DictReader(path.read_text().splitlines()))
+        by_epoch = {int(row["epoch"]) + 1: row for row in rows if row.get("val_loss") and row.get("val_bleu")}
+        return [
+            {"epoch": epoch, "loss": float(row["val_loss"]), "bleu": float(row["val_bleu"])}
+            for epoch, row in sorted(by_epoch.items())
+        ]
+
+
+def plan_members(settings: Settings, corpus: Path, beside_config: Path, out: Path) -> list[Member]:
+    """l2r-1, r2l-1, l2r-2 and so on. A member's index and seed stay the same when more are added."""
+    own = beside_config / settings.model
+    config = own if own.is_file() else find_config(settings.model)
+    try:
+        recipe = yaml.safe_load(config.read_bytes())
+    except yaml.YAMLError as error:
+        raise UserError(f"{config} is not valid YAML: {error}") from None
+    checksum = json.loads((corpus / "corpus.json").read_bytes())["checksum"]
+    members = []
+    for index in range(2 * settings.models_per_direction):
+        direction, seed = ("l2r", "r2l")[index % 2], index + 1
+        name = f"{direction}-{index // 2 + 1}"
+        folder = out / "members" / f"{name}-{fingerprint(checksum, recipe, settings.fit, direction, seed)}"
+        options = {
+            "data.dir": corpus,
+            "model.direction": direction,
+            "seed_everything": seed,
+            "trainer.default_root_dir": folder,
+            "trainer.enable_progress_bar": "false",
+            "trainer.logger": json.dumps(_loggers(settings, name, folder, out)),
+            "ckpt_path": "last",
+        }
+        command = [
+            sys.executable,
+            "-m",
+            "mmnmt",
+            "fit",
+            "--config",
+            str(config),
+            "--config",
+            json.dumps(settings.fit),
+        ]
+        members.append(
+            Member(name, direction, folder, command + [f"--{key}={value}" for key, value in options.items()])
+        )
+    return members
+
+
+def wandb_group(settings: Settings, out: Path) -> str:
+    return f"{settings.title} ({out.resolve().name})"
+
+
+def _loggers(settings: Settings, name: str, folder: Path, out: Path) -> list[dict[str, Any]]:
+    loggers: list[dict[str, Any]] = [
+        {"class_path": "CSVLogger", "init_args": {"save_dir": str(folder), "name": "logs"}}
+    ]
+    if settings.wandb_project:
+        run = {"project": settings.wandb_project, "name": name, "save_dir": str(folder)}
+        group = {"group": wandb_group(settings, out), "job_type": "member"}
+        loggers.append({"class_path": "WandbLogger", "init_args": run, "dict_kwargs": group})
+    return loggers

@@ -1,0 +1,98 @@
+"""What an experiment's YAML file holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from mmnmt.errors import MAX_BEAM_SIZE, MAX_MODELS, UserError, require_range
+
+
+@dataclass
+class Download:
+    url: str
+    sha256: str
+
+
+@dataclass
+class CorpusSettings:
+    """The parallel text, and how to prepare it.
+
+    Args:
+        source_lang: Language code of the source.
+        target_lang: Language code of the target.
+        train: A source and a target file, or one TSV file.
+        dev: The same for the pairs that choose checkpoints, word penalties and the best system.
+        test: The same for the pairs that are only reported on.
+        folder: Where the files are, in place of downloading them. By default beside the config file.
+        downloads: A url and a sha256 for each file name that is to be fetched.
+        synthetic: Generate the demo's hospital sentences in place of reading files.
+        credit: The corpus's origin and licence, for the report.
+        pretokenized: As for prepare.
+        vocab_size: As for prepare.
+        max_length: As for prepare.
+        encoding: As for prepare.
+    """
+
+    source_lang: str
+    target_lang: str
+    train: list[str]
+    dev: list[str]
+    test: list[str]
+    folder: str | None = None
+    downloads: dict[str, Download] = field(default_factory=dict)
+    synthetic: bool = False
+    credit: str = ""
+    pretokenized: bool = False
+    vocab_size: int = 20_000
+    max_length: int = 50
+    encoding: str = "utf-8"
+
+
+@dataclass
+class Settings:
+    """An experiment.
+
+    Args:
+        title: The report's heading.
+        model: The members' config, as for fit --config.
+        fit: Options that override it, such as {trainer: {max_epochs: 3}}.
+        models_per_direction: Members to train for each of l2r and r2l.
+        ensemble_sizes: Sizes of the ensembles, and of each half of the rerankers. By default 1, 2, 4 and so on.
+        beam_size: Of every system.
+        length_ratio: What each system's word penalty is tuned to.
+        fast: Decode as predict --fast does.
+        word_penalties: Where the word penalty figure is measured.
+        parallel: Members to train at once. By default one for each GPU, or else for each core.
+        wandb_project: Send the members' curves and the report's tables to this wandb project.
+    """
+
+    corpus: CorpusSettings
+    title: str = "mmnmt experiment"
+    model: str = "quick"
+    fit: dict[str, Any] = field(default_factory=dict)
+    models_per_direction: int = 2
+    ensemble_sizes: list[int] | None = None
+    beam_size: int = 10
+    length_ratio: float = 0.98
+    fast: bool = False
+    word_penalties: list[float] = field(default_factory=lambda: [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2])
+    parallel: int | None = None
+    wandb_project: str | None = None
+
+    def __post_init__(self) -> None:
+        require_range("models_per_direction", self.models_per_direction, 1, MAX_MODELS // 2)
+        require_range("beam_size", self.beam_size, 1, MAX_BEAM_SIZE)
+        require_range("length_ratio", self.length_ratio, 0.1, 10)
+        require_range("parallel", 1 if self.parallel is None else self.parallel, 1)
+        for size in self.ensemble_sizes or []:
+            require_range("an ensemble's size", size, 1, self.models_per_direction)
+        if not self.word_penalties:
+            raise UserError("word_penalties is empty: give at least one")
+        for penalty in self.word_penalties:
+            require_range("a word penalty", penalty, 0, 100)
+
+    @property
+    def sizes(self) -> list[int]:
+        most = self.models_per_direction
+        return sorted(
+            {1, *(self.ensemble_sizes or [most, *(2**power for power in range(most.bit_length()))])}
+        )

@@ -1,0 +1,150 @@
+"""The systems that an experiment compares, and what is measured on each."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from mmnmt.evaluation.scores import Evaluator
+from mmnmt.experiment.members import Member
+from mmnmt.experiment.settings import Settings
+from mmnmt.experiment.store import fingerprint, remembered, sha256, write_text
+from mmnmt.experiment.text_files import Split, Texts
+from mmnmt.log import log
+
+if TYPE_CHECKING:
+    from mmnmt.translator import Translator
+
+
+@dataclass(frozen=True)
+class Plan:
+    name: str
+    kind: str  # l2r, r2l or rerank
+    members: Sequence[Member]
+
+
+def plan_systems(members: Sequence[Member], sizes: Sequence[int]) -> list[Plan]:
+    """By number of models, so that a reranker stands beside the ensembles of its total size."""
+    plans = [
+        Plan(member.name, member.direction, [member]) for member in sorted(members, key=lambda m: m.direction)
+    ]
+    for size in sorted({*sizes, *(2 * size for size in sizes if 4 * size <= len(members))}):
+        for direction in ("l2r", "r2l") if size > 1 else ():
+            own = [member for member in members if member.direction == direction]
+            plans.append(Plan(f"{direction} ensemble of {size}", direction, own[:size]))
+    plans += [Plan(f"reranking {size} + {size}", "rerank", members[: 2 * size]) for size in sizes]
+    return sorted(plans, key=lambda plan: len(plan.members))
+
+
+class Bench:
+    """Measures systems, or recalls what was measured. torch is imported only if something is new."""
+
+    def __init__(self, settings: Settings, texts: Texts, members: Sequence[Member], out: Path) -> None:
+        self.settings, self.texts, self.out = settings, texts, out
+        self._weights = {member.name: sha256(member.checkpoint) for member in members}
+
+    def measure(self, plan: Plan) -> dict[str, Any]:
+        """Tunes on dev, and then decodes test."""
+        slug = plan.name.replace(" + ", "+").replace(" ", "-")
+        folder = self.out / "systems" / f"{slug}-{self._fingerprint(plan, self.settings.length_ratio)}"
+        loaded: list[Translator] = []
+
+        def translator(word_penalty: float) -> "Translator":
+            loaded[:] = loaded or [self._load(plan, word_penalty)]
+            return loaded[0]
+
+        dev = remembered(folder / "dev.json", lambda: self._tune(plan, translator(0), folder))
+        test_path = folder / f"test-{self.texts.test.fingerprint}.json"
+        test = remembered(
+            test_path, lambda: self._decode_test(plan, translator(dev["word_penalty"]), test_path)
+        )
+        files = {"system_file": folder / "system.yaml", "translations": test_path.with_suffix(".txt")}
+        paths = {name: path.relative_to(self.out).as_posix() for name, path in files.items()}
+        return {"name": plan.name, "kind": plan.kind, "models": len(plan.members), **dev, **test, **paths}
+
+    def sweep(self, plan: Plan) -> list[dict[str, float]]:
+        """BLEU and length ratio on dev at each word penalty."""
+        dev = self.texts.dev
+
+        def at(word_penalty: float) -> dict[str, float]:
+            translator = self._load(plan, word_penalty)
+            best = [entries[0] for entries in translator.n_best(dev.sources, 1)]
+            bleu = self._dev_evaluator.bleu([entry.text for entry in best])
+            return {
+                "word_penalty": word_penalty,
+                "bleu": bleu,
+                "length_ratio": _subword_ratio(translator, best, dev),
+            }
+
+        return [
+            remembered(
+                self.out / "sweeps" / f"{plan.name}-{self._fingerprint(plan, penalty)}.json",
+                lambda: at(penalty),
+            )
+            for penalty in sorted(map(float, self.settings.word_penalties))
+        ]
+
+    def _fingerprint(self, plan: Plan, setting: float) -> str:
+        weights = [self._weights[member.name] for member in plan.members]
+        return fingerprint(
+            weights, self.texts.dev.fingerprint, self.settings.beam_size, self.settings.fast, setting
+        )
+
+    def _load(self, plan: Plan, word_penalty: float) -> "Translator":
+        from mmnmt.decoding import System
+        from mmnmt.decoding.decoder import find_decoder
+        from mmnmt.translator import Translator
+
+        def decoder(system: System) -> Any:
+            return find_decoder(None, system)(**{"beam_size": self.settings.beam_size})
+
+        checkpoints = [member.checkpoint for member in plan.members]
+        return Translator.load(checkpoints, decoder, word_penalty=word_penalty, fast=self.settings.fast)
+
+    def _tune(self, plan: Plan, translator: "Translator", folder: Path) -> dict[str, float]:
+        from mmnmt.system_file import format_system
+
+        dev, path = self.texts.dev, folder / "system.yaml"
+        tuned = translator.tune(dev.sources, dev.references, self.settings.length_ratio)
+        write_text(path, format_system(translator, tuned, path, {"fast": True} if self.settings.fast else {}))
+        bleu = self._dev_evaluator.bleu(translator.translate(dev.sources))
+        log.info(f"{plan.name}: word penalty {tuned.word_penalty:g}, dev BLEU {bleu:.1f}")
+        return {"word_penalty": tuned.word_penalty, "dev_length_ratio": tuned.length_ratio, "dev_bleu": bleu}
+
+    def _decode_test(self, plan: Plan, translator: "Translator", path: Path) -> dict[str, Any]:
+        from mmnmt.experiment.changes import reranking_changes
+
+        test = self.texts.test
+        translator.translate(test.sources[:1])  # loads the weights before the clock starts
+        began = time.perf_counter()
+        lists = translator.n_best(test.sources, self.settings.beam_size)
+        seconds = time.perf_counter() - began
+        translations = [entries[0].text for entries in lists]
+        write_text(path.with_suffix(".txt"), "".join(line + "\n" for line in translations))
+        scores = asdict(self.test_evaluator.score(translations))
+        del scores["paper_bleu"]
+        scores["length_ratio"] = _subword_ratio(translator, [entries[0] for entries in lists], test)
+        if plan.kind == "rerank":
+            scores["changes"] = reranking_changes(test, lists, translator.system.length_score.word_penalty)
+        oracle = self.test_evaluator.oracle_bleu([[entry.text for entry in entries] for entries in lists])
+        return {**scores, "oracle_bleu": oracle, "sentences_per_second": len(lists) / seconds}
+
+    @cached_property
+    def _dev_evaluator(self) -> Evaluator:
+        return self._evaluator(self.texts.dev)
+
+    @cached_property
+    def test_evaluator(self) -> Evaluator:
+        return self._evaluator(self.texts.test)
+
+    def _evaluator(self, split: Split) -> Evaluator:
+        return Evaluator(
+            split.references, self.settings.corpus.target_lang, self.settings.corpus.pretokenized
+        )
+
+
+def _subword_ratio(translator: "Translator", best: Sequence[Any], split: Split) -> float:
+    references = translator.system.models[0].text.target.encode(split.references)
+    return sum(len(entry.tokens) for entry in best) / sum(map(len, references))

@@ -1,0 +1,47 @@
+"""The experiment's summary run, in the same wandb group as its members."""
+
+from pathlib import Path
+from typing import Any
+
+import wandb
+
+from mmnmt.errors import UserError
+from mmnmt.experiment.members import wandb_group
+from mmnmt.experiment.settings import Settings
+
+
+def log_summary(settings: Settings, results: dict[str, Any], figures: dict[str, Path], out: Path) -> str:
+    """Gives the run's id."""
+    place: dict[str, Any] = {
+        "project": settings.wandb_project,
+        "group": wandb_group(settings, out),
+        "dir": out,
+    }
+    try:
+        run = wandb.init(name="summary", job_type="summary", config=results["settings"], **place)
+    except wandb.Error as error:
+        raise UserError(
+            f"wandb cannot start ({error}): run `wandb login`, or set WANDB_MODE=offline"
+        ) from None
+    systems, changes = results["systems"], results["systems"][-1]["changes"]
+    columns = list(systems[0])
+    examples = [
+        [
+            change["source"],
+            change["reference"],
+            change["before"]["text"],
+            change["after"]["text"],
+            change["gain"],
+        ]
+        for change in changes["wins"] + changes["losses"]
+    ]
+    with run:
+        tables = {
+            "systems": wandb.Table(columns, [[system[name] for name in columns] for system in systems]),
+            "reranking_changes": wandb.Table(
+                ["source", "reference", "before", "reranked", "chrf_gain"], examples
+            ),
+        }
+        run.log(tables | {name: wandb.Image(str(path)) for name, path in figures.items()})
+        run.summary.update({name: results[name] for name in ("best_on_dev", "single_models_mean_bleu")})
+    return run.id

@@ -1,0 +1,112 @@
+import os
+import random
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+import torch
+from hypothesis import settings
+
+from mmnmt.cli import main
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=60)
+settings.load_profile("seeded")
+os.environ |= {"OMP_NUM_THREADS": "1", "WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
+torch.set_num_threads(1)
+
+MMNMT = [sys.executable, "-m", "mmnmt"]
+TINY_CONFIG = Path(__file__).parent / "tiny.yaml"
+PHRASES = {
+    "who": {
+        "私は": "I have",
+        "母は": "My mother has",
+        "父は": "My father has",
+        "田中さんは": "Mr. Tanaka has",
+    },
+    "when": {"": "", "今日": " today", "今夜": " tonight", "また": " again"},
+    "what": {
+        "熱": "a fever",
+        "頭痛": "a headache",
+        "咳": "a cough",
+        "痛み": "some pain",
+        "傷": "a small cut",
+    },
+}
+
+
+@dataclass
+class Outcome:
+    status: int
+    out: str
+    err: str
+
+    @property
+    def lines(self):
+        assert self.status == 0, self.err
+        return self.out.split("\n")[:-1]
+
+    def refused(self, *phrases):
+        """One line that holds the phrases, and a failing status."""
+        (message,) = [line for line in self.err.splitlines() if line.startswith("mmnmt: error")]
+        assert self.status and "Traceback" not in self.err and self.err.endswith(message + "\n")
+        assert all(str(phrase) in message for phrase in phrases), message
+
+
+@pytest.fixture
+def mmnmt(capfd):
+    """Runs a command line in this process."""
+
+    def run(*arguments):
+        capfd.readouterr()
+        status = main.run([str(argument) for argument in arguments])
+        return Outcome(status, *capfd.readouterr())
+
+    return run
+
+
+def write_lines(path, lines):
+    path.write_bytes("".join(line + "\n" for line in lines).encode())
+    return path
+
+
+def tiny_fit(corpus, folder, *more):
+    """The arguments for a model that learns the tiny corpus in about a second."""
+    return ["fit", "--config", TINY_CONFIG, "--data.dir", corpus, "--trainer.default_root_dir", folder, *more]
+
+
+@dataclass
+class Run:
+    folder: Path
+
+    def __getattr__(self, name):
+        """`run.dev_ja` is the file dev.ja, and `run.l2r` a checkpoint."""
+        return self.folder / name / "best.ckpt" if "2" in name[:2] else self.folder / name.replace("_", ".")
+
+    def prepare(self, out, *more):
+        pairs = ["--train", self.train_ja, self.train_en, "--dev", self.dev_ja, self.dev_en]
+        return ["prepare", "--source_lang", "ja", "--target_lang", "en", *pairs, "--out", out, *more]
+
+
+@pytest.fixture(scope="session")
+def run(tmp_path_factory):
+    """A tiny corpus, with two l2r models and an r2l one trained through the command line."""
+    run = Run(tmp_path_factory.mktemp("run"))
+    draws = random.Random(0)
+    for split, size in ("train", 300), ("dev", 21):
+        slots = [[draws.choice(list(options.items())) for options in PHRASES.values()] for _ in range(size)]
+        write_lines(
+            run.folder / f"{split}.ja",
+            [f"{who[0]}{when[0]}{what[0]}があります。" for who, when, what in slots],
+        )
+        write_lines(
+            run.folder / f"{split}.en", [f"{who[1]} {what[1]}{when[1]}." for who, when, what in slots]
+        )
+    commands = [run.prepare(run.corpus)]
+    for seed, name in enumerate(["l2r", "l2rb", "r2l"]):
+        commands.append(
+            tiny_fit(run.corpus, run.folder / name, "--model.direction", name[:3], "--seed_everything", seed)
+        )
+    for command in commands:
+        assert main.run([str(word) for word in command]) == 0
+    return run

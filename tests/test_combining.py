@@ -1,0 +1,136 @@
+"""Which models may be combined, and what reranking computes."""
+
+import pytest
+from toys import END, enumerate_all, log_probability, pipeline, random_lstm, random_table, table_model
+
+from mmnmt import Translator, UserError
+from mmnmt.decoding import Beam, BidirectionalRerank, Source
+
+TEXT = pipeline("abc")
+
+
+@pytest.mark.parametrize("weights", [(1, 1), (1, 3)])
+def test_reranking_equals_enumeration_over_both_directions(weights):
+    backward, forward = random_table("abc", 1), random_table("abc", 2)
+    models = [table_model("abc", forward, "l2r"), table_model("abc", backward, "r2l")]
+    decoder = BidirectionalRerank(
+        beam_size=39, max_length=3, generator_weight=weights[0], rescorer_weight=weights[1]
+    )
+    found = Translator.load(models, decoder, word_penalty=0.6).n_best(["x"], 39)[0]
+    expected = {}
+    for text, _ in enumerate_all(forward, "abc", 3, lambda total, _: total):
+        words = tuple(text.split())
+        both = weights[0] * log_probability(backward, words[::-1]) + weights[1] * log_probability(
+            forward, words
+        )
+        expected[text] = both / sum(weights) + 0.6 * (len(words) + 1)
+    assert [entry.text for entry in found] == sorted(expected, key=expected.get, reverse=True)
+    assert {entry.text: entry.total for entry in found} == pytest.approx(expected, abs=1e-4)
+
+
+def test_swapped_target_ids_refuse_an_ensemble_but_rerank():
+    with pytest.raises(UserError, match=r"one\.ckpt and two\.ckpt have different target vocabularies"):
+        Translator.load([table_model("ab", {}, name="one.ckpt"), table_model("ba", {}, name="two.ckpt")])
+
+    def spelling(pieces):  # with merges, so that a rescorer can spell another model's text
+        model = table_model(pieces, lambda p: {END: 1} if p else {"a": 0.1, "b": 0.9})
+        subwords = model.text.target.subwords
+        subwords.pieces += [" ", "a", "b"]
+        subwords.merges += [(" ", "a"), (" ", "b")]
+        return model
+
+    generator = table_model("ab", {"": {"a": 0.6, "b": 0.4}}, "r2l")
+    for rescorers in [spelling("ba")], [spelling("ba"), spelling("ab")]:
+        best = Translator.load([generator, *rescorers], word_penalty=0).n_best(["x"], 1)[0][0]
+        assert (best.text, best.total) == ("b", pytest.approx((-0.91629 - 0.10536) / 2, abs=1e-4))
+        assert ("l2r_2" in best.features) == (len(rescorers) == 2)
+
+
+def test_members_encode_the_source_with_their_own_vocabularies():
+    models = [
+        random_lstm(pipeline("abc", source_pieces), seed) for seed, source_pieces in enumerate(["", "xy "])
+    ]
+    assert models[0].text.source.encode(["xy"]) != models[1].text.source.encode(["xy"])
+
+    def first_token_probabilities(members):
+        found = Translator.load(members, Beam(beam_size=3, max_length=1), word_penalty=0).n_best(["xy"], 3)[0]
+        return {entry.text: entry.log_probability for entry in found}
+
+    for index, model in enumerate(models):  # the other member is too light to count
+        weights = [1 if other is model else 1e-9 for other in models]
+        together = Translator.load(models, Beam(beam_size=3, max_length=1), weights, 0).n_best(["xy"], 3)[0]
+        expected = first_token_probabilities([models[index]])
+        assert {entry.text: entry.log_probability for entry in together} == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("other", "decoder", "message"),
+    [
+        (random_lstm(TEXT, 1, "r2l"), "ensemble_beam", "bidirectional_rerank"),
+        (random_lstm(pipeline("abc", languages=("yy", "xx")), 1, "r2l"), None, "one language pair"),
+        (random_lstm(pipeline("abc", pretokenized=False), 1, "r2l"), None, "pretokenized"),
+        (random_lstm(TEXT, 1), "bidirectional_rerank", "at least one r2l model"),
+    ],
+)
+def test_models_that_cannot_work_together_are_refused(other, decoder, message):
+    with pytest.raises(UserError, match=message):
+        Translator.load([random_lstm(TEXT, 0), other], decoder)
+
+
+def test_a_model_listed_twice_works_with_a_notice(run, caplog):
+    lines = run.dev_ja.read_text().splitlines()
+    assert Translator.load([run.l2r, run.l2r]).translate(lines) == Translator.load(run.l2r).translate(lines)
+    assert "listed 2 times" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "name", ["greedy", "beam", "ensemble_beam", "stochastic_beam", "bidirectional_rerank"]
+)
+def test_members_may_differ_in_width_depth_and_architecture(name):
+    def members(direction):
+        lstms = [
+            random_lstm(TEXT, 0, direction, layers=1),
+            random_lstm(TEXT, 1, direction, hidden_size=20, layers=3),
+        ]
+        return [*lstms, table_model("abc", random_table("abc", 2), direction)]
+
+    models = members("r2l") + (members("l2r") if name == "bidirectional_rerank" else [])
+    sources = [Source("a", 0), Source("a longer one", 1)]
+    for model in models[:2] + models[3:5]:  # the table knows no bytes
+        model.load_network(None).output.bias[3:259] = -1e4
+    translator = Translator.load(models, name, word_penalty=0.5, seed=1)
+    best = [entries[0] for entries in translator.decode(sources, 1)]
+    forced = translator.system.team("r2l").score(sources, [[entry.tokens] for entry in best])
+    assert [entry.log_probability for entry in best] == pytest.approx(
+        [score for (score,) in forced], abs=1e-4
+    )
+
+
+def test_a_rescorer_weight_of_zero_gives_the_generators_ranking():
+    generator, rescorer = random_lstm(TEXT, 0, "r2l"), random_lstm(TEXT, 1)
+
+    def texts(models, decoder):
+        return [entry.text for entry in Translator.load(models, decoder, word_penalty=1).n_best(["x"], 10)[0]]
+
+    alone = texts([generator], Beam())
+    assert texts([generator, rescorer], BidirectionalRerank(rescorer_weight=0)) == alone
+    assert texts([generator, rescorer], BidirectionalRerank()) != alone
+
+
+def test_low_memory_holds_one_direction_at_a_time():
+    models = [random_lstm(TEXT, 0, "r2l"), random_lstm(TEXT, 1)]
+    expected = Translator.load(models).n_best(["x"], 5)
+    held = []
+    for model in models:
+        model.unload()
+        model.load_network = lambda placement, load=model.load_network: (
+            held.append([other._loaded for other in models]) or load(placement)
+        )
+    assert Translator.load(models, BidirectionalRerank(low_memory=True)).n_best(["x"], 5) == expected
+    assert held == [[None, None], [None, None]]
+
+
+def test_the_default_decoder_follows_the_models(run):
+    systems = [run.r2l], [run.l2r, run.l2rb], [run.l2r, run.r2l, run.l2rb]
+    names = [Translator.load(models).decoder.name for models in systems]
+    assert names == ["beam", "ensemble_beam", "bidirectional_rerank"]

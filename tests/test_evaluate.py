@@ -1,0 +1,57 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import sacrebleu
+from conftest import write_lines
+
+REFERENCES = {
+    "ja": ["頭がとても痛いので休みます。", "薬を毎日飲んでください。"],
+    "en": ["I have a fever, Mr. Tanaka.", "My mother has some pain."],
+}
+OUTPUTS = {
+    "ja": ["頭がとても痛いから休みます。", "薬を毎日飲んで。"],
+    "en": ["I have a fever, Tanaka.", "Today my mother has some pain."],
+}
+
+
+@pytest.fixture
+def files(tmp_path):
+    return lambda code: (
+        write_lines(tmp_path / "ref", REFERENCES[code]),
+        write_lines(tmp_path / "out", OUTPUTS[code]),
+    )
+
+
+@pytest.mark.parametrize(("language", "tokenizer"), [("ja", "ja-mecab"), ("en", "13a")])
+def test_scores_equal_the_sacrebleu_commands(mmnmt, files, language, tokenizer):
+    reference, output = files(language)
+    command = [sys.executable, "-m", "sacrebleu", reference, "-i", output, "-l", f"xx-{language}", "-w", "2"]
+    bleu, chrf = json.loads(
+        subprocess.run([*command, "-m", "bleu", "chrf"], capture_output=True, check=True).stdout
+    )
+    table = mmnmt("evaluate", "--reference", reference, "--target_lang", language, output, reference)
+    first, second = (line.split() for line in table.lines[1:3])
+    assert [float(first[0]), float(first[1])] == [bleu["score"], chrf["score"]] and bleu["score"] > 20
+    assert f"ratio = {first[2]}" in bleu["verbose_score"] and second[0] == "100.00"
+    assert bleu["signature"] in table.out and f"tok:{tokenizer}" in table.out
+
+
+def test_the_papers_bleu_is_on_truecased_words(mmnmt, files, run):
+    reference, output = files("en")
+    result = mmnmt(
+        "evaluate", "--reference", reference, "--target_lang", "en", "--paper_bleu", run.l2r, "--json", output
+    )
+    outputs = ["I have a fever , Tanaka .", "today my mother has some pain ."]
+    references = ["I have a fever , Mr. Tanaka .", "My mother has some pain ."]
+    expected = sacrebleu.corpus_bleu(outputs, [references], tokenize="none", force=True).score
+    assert json.loads(result.out)[str(output)]["paper_bleu"] == pytest.approx(expected)
+
+
+def test_unequal_line_counts_are_refused(mmnmt, files):
+    reference, output = files("en")
+    write_lines(output, ["one"])
+    mmnmt("evaluate", "--reference", reference, "--target_lang", "en", output).refused(
+        output, "1 lines", reference, 2
+    )

@@ -1,0 +1,176 @@
+"""Training through the command line."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import sacrebleu
+import torch
+import yaml
+from conftest import tiny_fit
+
+from mmnmt import Translator
+from mmnmt.checkpoint import read_checkpoint, stored_weights
+from mmnmt.data.corpus import Corpus
+from mmnmt.networks.lstm import Lstm
+from mmnmt.text.subwords import BOS, EOS
+from mmnmt.training.data import Batch
+
+TINY = [
+    "--model.network.embedding_size",
+    4,
+    "--model.network.hidden_size",
+    4,
+    "--length_ratio.target",
+    "null",
+]
+
+
+def logged(folder, column):
+    with (folder / "logs/version_0/metrics.csv").open() as stream:
+        return [float(row[column]) for row in csv.DictReader(stream) if row[column]]
+
+
+@pytest.mark.parametrize("config", [[], ["--config", "configs/paper.yaml"]])
+def test_the_papers_rate_in_each_of_16_epochs(run, mmnmt, tmp_path, config, monkeypatch):
+    rates = []
+    step = torch.optim.SGD.step
+    monkeypatch.setattr(
+        torch.optim.SGD,
+        "step",
+        lambda sgd, closure: rates.append(sgd.param_groups[0]["lr"]) or step(sgd, closure),
+    )
+    limits = ["--trainer.limit_train_batches", 2, "--trainer.limit_val_batches", 0]
+    result = mmnmt(
+        "fit", *config, "--data.dir", run.corpus, "--trainer.default_root_dir", tmp_path, *TINY, *limits
+    )
+    assert result.lines == [] and "Epoch 15" in result.err  # the progress bar keeps off standard output
+    assert rates[::2] == rates[1::2] == [1] * 10 + [1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 64]
+
+
+def test_the_paper_config_is_the_defaults_and_small_only_narrows_it(mmnmt, capfd):
+    def settings(*config):
+        with pytest.raises(SystemExit):
+            mmnmt("fit", *config, "--data.dir", "corpus", "--print_config")
+        return yaml.safe_load(capfd.readouterr().out)
+
+    paper, small = settings("--config", "paper"), settings("--config", "small")
+    assert (
+        paper == settings() and paper["data"]["batch_size"] == 64 and paper["model"]["max_gradient_norm"] == 5
+    )
+    paper["model"]["network"]["init_args"] |= {"embedding_size": 256, "hidden_size": 256}
+    assert paper == small
+
+
+@pytest.mark.parametrize("limit", [0, 0.5])
+def test_an_update_is_the_clipped_gradient_of_the_loss_per_sentence(run, mmnmt, tmp_path, limit):
+    options = [
+        "--data.batch_size",
+        300,
+        "--trainer.max_epochs",
+        1,
+        "--seed_everything",
+        1,
+        "--model.network.dropout",
+        0,
+    ]
+    options += ["--model.max_gradient_norm", limit, "--trainer.default_root_dir", tmp_path]
+    assert mmnmt("fit", "--data.dir", run.corpus, *TINY, *options).status == 0
+
+    corpus = Corpus(run.corpus)
+    torch.manual_seed(1)
+    network = Lstm(4, 4, dropout=0).build(len(corpus.text.source), len(corpus.text.target))
+    batch = Batch.of(corpus.train, np.arange(300), "l2r")
+    logits = network.logits(network.advance(batch.target[:, :-1], network.start(batch.source))[0])
+    (
+        torch.nn.functional.cross_entropy(logits.mT, batch.target[:, 1:], ignore_index=0, reduction="sum")
+        / 300
+    ).backward()
+    assert torch.nn.utils.clip_grad_norm_(network.parameters(), limit or 1e9) > 0.5
+    expected = {name: weight.data - weight.grad for name, weight in network.named_parameters()}
+    torch.testing.assert_close(dict(stored_weights(read_checkpoint(tmp_path / "last.ckpt"))), expected)
+
+
+def test_r2l_reverses_the_target_only_and_keeps_eos_last(run):
+    corpus, rows = Corpus(run.corpus), np.arange(8)
+    forward, backward = (Batch.of(corpus.train, rows, direction) for direction in ("l2r", "r2l"))
+    assert torch.equal(forward.source, backward.source)
+    for one, other in zip(forward.target.tolist(), backward.target.tolist(), strict=True):
+        end = one.index(EOS)
+        assert other == [BOS, *one[end - 1 : 0 : -1], *one[end:]]
+
+
+def test_validation_scores_are_those_of_the_best_checkpoint(run):
+    sources, references = run.dev_ja.read_text().splitlines(), run.dev_en.read_text().splitlines()
+    losses, bleus = logged(run.r2l.parent, "val_loss"), logged(run.r2l.parent, "val_bleu")
+    best, translator = losses.index(min(losses)), Translator.load(run.r2l, "greedy")
+    tokens = sum(len(ids) + 1 for ids in Corpus(run.corpus).text.target.encode(references))
+    assert len(losses) == 6 and read_checkpoint(run.r2l)["epoch"] == best
+    assert losses[best] == pytest.approx(-sum(translator.score(sources, references)) / tokens, abs=1e-4)
+    assert bleus[best] == pytest.approx(
+        sacrebleu.corpus_bleu(translator.translate(sources), [references]).score
+    )
+
+
+def test_runs_given_no_seed_draw_and_record_one(run, mmnmt, tmp_path):
+    short = ["--trainer.max_steps", 2, "--length_ratio.target", "null"]
+    for name in "ab":
+        assert mmnmt(*tiny_fit(run.corpus, tmp_path / name, *short)).status == 0
+    assert (
+        mmnmt(
+            "fit", "--config", tmp_path / "a/config.yaml", "--trainer.default_root_dir", tmp_path / "c"
+        ).status
+        == 0
+    )
+    a, b, c = (
+        read_checkpoint(tmp_path / name / "best.ckpt")["state_dict"]["network.output.bias"] for name in "abc"
+    )
+    assert torch.equal(a, c) and not torch.equal(a, b)
+
+
+def test_a_finished_run_is_not_overwritten_unasked(run, mmnmt):
+    before = run.l2r.read_bytes()
+    mmnmt(*tiny_fit(run.corpus, run.l2r.parent)).refused("already holds best.ckpt", "--overwrite")
+    assert run.l2r.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("options", "phrase"),
+    [
+        (["--data.dir", "nowhere"], "no prepared corpus"),
+        (["--config", "quikc"], "quick"),
+        (["--model.direction", "up"], "l2r"),
+        (["--model.network.hidden_size", 7], "must be even"),
+        (["--model.optimizer.rate", -1], "rate must be at least 0"),
+        (["--model.learning_rate", 1], "learning_rate"),
+        (["--trainer.accelerator", "abacus"], "abacus"),
+        (["--trainer.default_root_dir", "/proc/none"], "cannot write"),
+        (["--ckpt_path", "missing.ckpt"], "missing.ckpt"),
+    ],
+)
+def test_a_mistake_is_one_line(run, mmnmt, tmp_path, options, phrase):
+    mmnmt(*tiny_fit(run.corpus, tmp_path, *options)).refused(phrase)
+
+
+def test_an_offline_wandb_run_holds_config_curves_and_samples(run, mmnmt, tmp_path):
+    options = ["--config", "wandb", "--trainer.max_epochs", 2, "--trainer.log_every_n_steps", 5]
+    assert mmnmt(*tiny_fit(run.corpus, tmp_path, *options)).lines == []
+    (record,) = tmp_path.glob("wandb/offline-run-*/*.wandb")
+    command = [sys.executable, "-m", "wandb", "leet", "inspect", "--json", record]
+    dump = subprocess.run(command, capture_output=True, check=True, text=True).stdout
+    names = [
+        "hidden_size",
+        "train_loss",
+        "val_loss",
+        "rate",
+        "tokens_per_second",
+        "val_bleu",
+        "val_length_ratio",
+    ]
+    assert [name for name in [*names, "word_penalty", '"exit"'] if name not in dump] == []
+    table = json.loads(min(record.parent.glob("files/media/table/samples*")).read_text())
+    assert table["data"][0][1:3] == list(Corpus(run.corpus).dev_text[0])
+    assert (tmp_path / "best.ckpt").exists()

@@ -1,0 +1,199 @@
+"""Beam and greedy search against enumeration, a plain reference and worked examples."""
+
+import math
+
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from toys import END, enumerate_all, pipeline, plain_beam, random_lstm, random_table, table_model
+
+from mmnmt import Translator, UserError
+from mmnmt.decoding import Beam, BidirectionalRerank, Greedy, Source, StochasticBeam
+from mmnmt.text.subwords import BOS, EOS
+
+LETTERS = list("abcdefgh")
+
+
+def n_best(models, n, decoder=None, **options):
+    translator = Translator.load(models, decoder or Beam(beam_size=n), **{"word_penalty": 0} | options)
+    return translator.n_best(["x"], n)[0]
+
+
+def assert_same(hypotheses, expected):
+    assert [entry.text for entry in hypotheses] == [text for text, _ in expected]
+    assert [entry.total for entry in hypotheses] == pytest.approx([total for _, total in expected], abs=1e-4)
+
+
+@pytest.mark.parametrize(("penalty", "exponent"), [(0, 0), (0.7, 0), (0, 0.8)])
+def test_a_beam_wide_enough_equals_enumeration(penalty, exponent):
+    table = random_table("abc", seed=1)
+    expected = enumerate_all(
+        table, "abc", 4, lambda total, length: total / length**exponent + penalty * length
+    )
+    decoder = Beam(beam_size=len(expected), max_length=4)
+    found = n_best(
+        [table_model("abc", table)], 120, decoder, word_penalty=penalty, length_normalization=exponent
+    )
+    assert len(found) == 120
+    assert_same(found, expected)
+
+
+@given(
+    seed=st.integers(0, 10_000),
+    types=st.sampled_from([2, 5, 70]),
+    width=st.integers(1, 6),
+    min_length=st.integers(1, 3),
+    penalty=st.sampled_from([0, 0.3, 1.5]),
+    gap=st.sampled_from([0, 1.0]),
+    members=st.integers(1, 3),
+)
+def test_a_narrow_beam_equals_the_plain_reference(seed, types, width, min_length, penalty, gap, members):
+    pieces = [f"w{index}" for index in range(types)]
+    tables = [random_table(pieces, seed + member) for member in range(members)]
+
+    def mean(prefix):
+        rows = [table(prefix) for table in tables]
+        return {piece: sum(row[piece] for row in rows) / members for piece in rows[0]}
+
+    expected = plain_beam(
+        mean, width, min_length, 5, lambda total, length: total + penalty * length, gap or math.inf
+    )
+    decoder = Beam(beam_size=width, min_length=min_length, max_length=5)
+    found = n_best(
+        [table_model(pieces, table) for table in tables], width, decoder, word_penalty=penalty, prune=gap
+    )
+    assert_same(found, expected[:width])
+
+
+def test_an_ensemble_averages_probabilities_not_logits():
+    first, second = {"": {"a": 0.90, "b": 0.09, "c": 0.01}}, {"": {"a": 0.01, "b": 0.40, "c": 0.59}}
+    one, two, shifted = (
+        table_model("abc", first),
+        table_model("abc", second),
+        table_model("abc", second, shift=5),
+    )
+    expected = [("a", math.log(0.455)), ("c", math.log(0.30)), ("b", math.log(0.245))]
+    assert_same(n_best([one, two], 3), expected)
+    assert_same(n_best([one, shifted], 3), expected)
+    assert n_best([one, one], 3) == n_best([one], 3)
+    weighted = [("c", math.log(0.445)), ("b", math.log(0.3225)), ("a", math.log(0.2325))]
+    assert_same(n_best([one, two], 3, weights=[1, 3]), weighted)
+
+
+@pytest.mark.parametrize(("penalty", "best"), [(0, "a"), (0.1, "a b c d")])
+def test_search_goes_on_after_the_best_hypothesis_finishes(penalty, best):
+    table = {"": {"a": 1}, "a": {END: 0.55, "b": 0.45}, "a b": {"c": 1}, "a b c": {"d": 1}}
+    assert n_best([table_model("abcd", table)], 2, word_penalty=penalty)[0].text == best
+
+
+def test_a_beam_recovers_from_the_greedy_first_token():
+    table = {
+        "": {"A": 0.5, "B": 0.4, "C": 0.1},
+        "A": {"x": 0.4, "y": 0.3, "z": 0.3},
+        "B": {"x": 0.9, "y": 0.1},
+    }
+    model = table_model("ABCxyz", table)
+    assert n_best([model], 1, Greedy())[0].text == "A x"
+    assert n_best([model], 2)[0].text == "B x"
+
+
+@pytest.mark.parametrize("penalty", [0, 2])
+def test_a_beam_of_one_is_greedy_at_any_penalty(penalty):
+    model = table_model("abc", random_table("abc", seed=3))
+    assert n_best([model], 1, word_penalty=penalty)[0].text == n_best([model], 1, Greedy())[0].text
+
+
+@pytest.mark.parametrize("decoder", [Beam(beam_size=4), StochasticBeam(beam_size=4)])
+def test_a_line_does_not_depend_on_its_batch(decoder):
+    model = random_lstm(pipeline(LETTERS), seed=1)
+    lines = ["ab", "y" * 59, "abc", "q"]
+    alone = Translator.load([model], decoder, word_penalty=3, seed=7).n_best(lines[:1], 4)[0]
+    if decoder.uses_word_penalty:
+        assert max(len(entry.tokens) for entry in alone) == 3 * 3 + 10  # it ran to its own limit
+    for batch_size in 1, 2, 64:
+        beside = Translator.load([model], decoder, word_penalty=3, seed=7, batch_size=batch_size).n_best(
+            lines, 4
+        )
+        assert_same(beside[0], [(entry.text, entry.total) for entry in alone])
+
+
+def whole_sentence_log_probability(models, source, tokens):
+    """By the path that training takes: the whole target in one call, with no selection."""
+    written = torch.tensor([[BOS, *(tokens[::-1] if models[0].direction == "r2l" else tokens), EOS]])
+    probabilities = []
+    for model in models:
+        network = model.load_network(None)
+        hidden, _ = network.advance(
+            written[:, :-1], network.start(torch.tensor(model.text.source.encode([source])))
+        )
+        probabilities.append(network.logits(hidden[0]).softmax(1).gather(1, written[0, 1:, None]))
+    return float(torch.stack(probabilities).mean(0).log().sum())
+
+
+@pytest.mark.parametrize("direction", ["l2r", "r2l"])
+@pytest.mark.parametrize("members", [1, 3])
+@pytest.mark.parametrize("kind", [Beam, StochasticBeam])
+def test_forced_scores_equal_the_searchs(direction, members, kind):
+    models = [random_lstm(pipeline(LETTERS), seed, direction, layers=1 + seed % 2) for seed in range(members)]
+    sources = [Source(text, line) for line, text in enumerate(["a", "hello", "ab", "longer line", "cd"])]
+    translator = Translator.load(models, kind(beam_size=6, max_length=5), word_penalty=1.5, seed=1)
+    lists = translator.decode(sources, 6)
+    assert len(lengths := {len(entry.tokens) for entries in lists for entry in entries}) > 1 and 5 in lengths
+    forced = translator.system.team().score(
+        sources, [[entry.tokens for entry in entries] for entries in lists]
+    )
+    for source, entries, scores in zip(sources, lists, forced, strict=True):
+        whole = [whole_sentence_log_probability(models, source.text, entry.tokens) for entry in entries]
+        assert [entry.log_probability for entry in entries] == pytest.approx(scores, abs=1e-4)
+        assert scores == pytest.approx(whole, abs=1e-4)
+
+
+@pytest.mark.parametrize("decoder", [Greedy(), Beam(), StochasticBeam(), BidirectionalRerank()])
+def test_a_line_with_text_never_gets_an_empty_translation(decoder):
+    pieces = ["a", "+ ", "+\x08"]  # the last two print nothing
+    table = {"": {END: 0.6, "+ ": 0.3, "a": 0.1}, "+ ": {END: 0.5, "+\x08": 0.4, "a": 0.1}}
+    directions = ["l2r", "r2l"] if isinstance(decoder, BidirectionalRerank) else ["l2r"]
+    models = [
+        table_model(pieces, lambda p: {"a": 1e-9, "+ ": 1e-9} | table.get(" ".join(p), {END: 1}), d)
+        for d in directions
+    ]
+    translations = Translator.load(models, decoder, word_penalty=0, seed=1).translate(["x"] * 20)
+    assert set(translations) == {"a"}
+
+
+def test_an_n_best_has_no_filler_and_cannot_exceed_the_beam():
+    model = table_model("abc", {"": {"a": 0.5, "b": 0.3, "c": 0.2}})
+    assert [entry.text for entry in n_best([model], 10)] == ["a", "b", "c"]
+    with pytest.raises(UserError, match="n_best 11 is above the beam size 10"):
+        n_best([table_model("a", lambda _: pytest.fail("decoded"))], 11, Beam())
+
+
+def test_two_spellings_of_a_text_are_listed_once():
+    model = table_model(
+        ["sun", "+set", "sunset", "moon"], {"": {"sun": 0.3, "sunset": 0.5, "moon": 0.2}, "sun": {"+set": 1}}
+    )
+    assert_same(n_best([model], 3), [("sunset", math.log(0.5)), ("moon", math.log(0.2))])
+    samples = n_best([model], 3, StochasticBeam(beam_size=3))
+    assert {entry.text: entry.features["weight"] for entry in samples} == pytest.approx(
+        {"sunset": 0.8, "moon": 0.2}
+    )
+
+
+def test_half_precision_logits_are_combined_in_float32():
+    table = {"": {"a": 0.7, "b": 0.3 - 1e-12, "c": 1e-12}}
+    models = [table_model("abc", table, shift=30, dtype=torch.float16) for _ in range(2)]
+    totals = [entry.total for entry in n_best(models, 3)]
+    assert totals == pytest.approx([math.log(0.7), math.log(0.3), math.log(1e-12)], abs=0.02)
+
+
+def test_a_very_unlikely_sentence_has_a_finite_forced_score():
+    model = table_model("ab", {"": {"a": 1.0, "b": 1e-80}})
+    team = Translator.load([model, model]).system.team()
+    assert team.score([Source("x", 0)], [[[260]]]) == [[pytest.approx(math.log(1e-80))]]
+
+
+def test_running_into_the_default_length_limit_is_announced(caplog):
+    model = table_model("a", lambda _: {"a": 0.999, END: 0.001})
+    assert len(n_best([model], 1)[0].tokens) == 3 * 2 + 10
+    assert "line 1: the translation was ended at the length limit" in caplog.text
