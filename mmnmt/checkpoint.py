@@ -17,11 +17,12 @@ from mmnmt.networks.contract import Architecture, Network
 from mmnmt.networks.lstm import Lstm
 from mmnmt.networks.model import Direction, Model, Placement
 from mmnmt.networks.packed import pack
+from mmnmt.networks.transformer import Transformer
 from mmnmt.text.pipeline import TextPipeline
 
 FORMAT_VERSION = 1
 # Names, never import paths: opening a checkpoint must not import what it says.
-ARCHITECTURES: dict[str, type[Architecture]] = {Lstm.name: Lstm}
+ARCHITECTURES: dict[str, type[Architecture]] = {Lstm.name: Lstm, Transformer.name: Transformer}
 _WEIGHT_PREFIX = "network."
 
 
@@ -101,7 +102,7 @@ def _load_network(
             if not weight.sum().isfinite():
                 raise UserError(f"{path} has NaN or infinite weights in {name}: use another checkpoint")
         with torch.device("meta"):
-            network = architecture.build(len(text.source), len(text.target))
+            network = architecture.build(*text.sizes)
         network.load_state_dict(weights, assign=True)
     network.eval().requires_grad_(False).to(placement.device, torch.float32)
     pack(network, placement.precision, keep_output_rows=placement.shortlist)

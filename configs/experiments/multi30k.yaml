@@ -1,12 +1,18 @@
 # Downloads 4.3 MB once. With the files at hand, give --corpus.folder and nothing is fetched.
 title: Multi30k, English to German
-model: quick
+model: [transformer_tiny, quick]
+fit_for:
+  quick: # this corpus has fewer and longer sentences than the one that quick was made for
+    model: {network: {init_args: {dropout: 0.35, embedding_dropout: 0.3}}}
+    data: {batch_size: 128}
+    trainer: {max_epochs: 12}
 models_per_direction: 2
 corpus:
   source_lang: en
   target_lang: de
   pretokenized: true
-  vocab_size: 5000
+  vocab_size: 8000
+  joint_vocab: true
   credit: Multi30k (Elliott, Frank, Sima'an and Specia, 2016), test set 2016. For research use.
   train: [train.en, train.de]
   dev: [dev.en, dev.de]

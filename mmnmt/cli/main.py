@@ -16,9 +16,11 @@ from mmnmt.log import log
 COMMANDS = {
     "prepare": "Turn parallel text into a corpus of subword ids",
     "fit": "Train one model, left to right or right to left",
+    "average": "Average checkpoints of one run into one model",
     "predict": "Translate with one model, an ensemble or a reranker",
-    "tune": "Tune a combination's word penalty, and write a system file",
+    "tune": "Tune a combination's word penalty or weights, and write a system file",
     "score": "Give the log-probability of each sentence pair",
+    "rerank": "Rescore and rerank an n-best list, from any toolkit",
     "evaluate": "Score translations with BLEU, chrF and length ratio",
     "experiment": "Train many models, compare their combinations, and write a report",
 }

@@ -16,9 +16,11 @@ _FLAGS = {
     "--shortlist",
     "--overwrite",
     "--pretokenized",
+    "--joint_vocab",
     "--json",
     "--significance",
     "--decoder.low_memory",
+    "--decoder.pool",
 }
 
 

@@ -7,6 +7,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import asdict, dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +45,7 @@ def prepare(
     dev: list[Path],
     out: Path,
     vocab_size: int = 20_000,
+    joint_vocab: bool = False,
     max_length: int = 50,
     pretokenized: bool = False,
     normalize_target: bool | None = None,
@@ -60,6 +62,7 @@ def prepare(
         dev: Held-out pairs in the same form, for validation and tuning.
         out: The folder to create.
         vocab_size: Most subword types to learn for each side, beside 256 bytes and 3 special tokens.
+        joint_vocab: Learn one vocabulary of that size for both sides, so that they can share embeddings.
         max_length: Training pairs with more subwords than this on either side are dropped.
         pretokenized: The text is already words parted by spaces: skip MeCab, Moses and truecasing.
         normalize_target: Apply NFKC to the target. By default all but Japanese and Chinese get it.
@@ -104,7 +107,7 @@ def prepare(
             for side_rules, side in zip(rules, SIDES, strict=True):
                 _write_words(side_rules, scratch / side)
         else:
-            text = TextPipeline(*(_learn_side(rules[i], scratch / SIDES[i], vocab_size) for i in range(2)))
+            text = _learn_pipeline(rules, scratch, vocab_size, joint_vocab)
         summary.source_types, summary.target_types = len(text.source), len(text.target)
         dev_ids = _store_dev(dev_pairs, text, draft)
         _store_train(scratch, text, max_length, dev_ids, draft, summary)
@@ -141,12 +144,21 @@ def _write_normalized(
                 summary.pairs_dropped["blank side"] += 1
 
 
-def _learn_side(rules: WordRules, normalized: Path, vocab_size: int) -> Side:
-    if not rules.pretokenized and rules.language not in WITHOUT_SPACES:
-        abbreviations = [entry for entry in moses(rules.language).NONBREAKING_PREFIXES if " " not in entry]
-        rules = replace(rules, truecaser=Truecaser.learn(_scratch_lines(normalized), abbreviations))
-    words = _write_words(rules, normalized)
-    return Side(rules, Subwords.learn(lambda: _scratch_lines(words), vocab_size))
+def _learn_pipeline(rules: Sequence[WordRules], scratch: Path, vocab_size: int, joint: bool) -> TextPipeline:
+    rules = [_with_truecaser(own, scratch / side) for own, side in zip(rules, SIDES, strict=True)]
+    words = [_write_words(own, scratch / side) for own, side in zip(rules, SIDES, strict=True)]
+
+    def learn(*paths: Path) -> Subwords:
+        return Subwords.learn(lambda: chain(*map(_scratch_lines, paths)), vocab_size)
+
+    return TextPipeline(*map(Side, rules, [learn(*words)] * 2 if joint else map(learn, words)))
+
+
+def _with_truecaser(rules: WordRules, normalized: Path) -> WordRules:
+    if rules.pretokenized or rules.language in WITHOUT_SPACES:
+        return rules
+    abbreviations = [entry for entry in moses(rules.language).NONBREAKING_PREFIXES if " " not in entry]
+    return replace(rules, truecaser=Truecaser.learn(_scratch_lines(normalized), abbreviations))
 
 
 def _write_words(rules: WordRules, normalized: Path) -> Path:

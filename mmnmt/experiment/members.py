@@ -19,6 +19,7 @@ from mmnmt.experiment.store import fingerprint
 class Member:
     name: str
     direction: str
+    config: str
     folder: Path
     command: list[str]
 
@@ -47,43 +48,55 @@ class Member:
         ]
 
 
+@dataclass(frozen=True)
+class Recipe:
+    name: str
+    path: Path
+    content: Any
+    overrides: list[dict[str, Any]]
+
+    @classmethod
+    def read(cls, name: str, overrides: list[dict[str, Any]], beside_config: Path) -> "Recipe":
+        path = beside_config / name if (beside_config / name).is_file() else find_config(name)
+        try:
+            return cls(name, path, yaml.safe_load(path.read_bytes()), overrides)
+        except yaml.YAMLError as error:
+            raise UserError(f"{path} is not valid YAML: {error}") from None
+
+
 def plan_members(settings: Settings, corpus: Path, beside_config: Path, out: Path) -> list[Member]:
     """l2r-1, r2l-1, l2r-2 and so on. A member's index and seed stay the same when more are added."""
-    own = beside_config / settings.model
-    config = own if own.is_file() else find_config(settings.model)
-    try:
-        recipe = yaml.safe_load(config.read_bytes())
-    except yaml.YAMLError as error:
-        raise UserError(f"{config} is not valid YAML: {error}") from None
-    checksum = json.loads((corpus / "corpus.json").read_bytes())["checksum"]
+    recipes = [
+        Recipe.read(name, [settings.fit, *filter(None, [settings.fit_for.get(name)])], beside_config)
+        for name in settings.configs
+    ]
     members = []
     for index in range(2 * settings.models_per_direction):
-        direction, seed = ("l2r", "r2l")[index % 2], index + 1
+        direction, recipe = ("l2r", "r2l")[index % 2], recipes[index // 2 % len(recipes)]
         name = f"{direction}-{index // 2 + 1}"
-        folder = out / "members" / f"{name}-{fingerprint(checksum, recipe, settings.fit, direction, seed)}"
-        options = {
-            "data.dir": corpus,
-            "model.direction": direction,
-            "seed_everything": seed,
-            "trainer.default_root_dir": folder,
-            "trainer.enable_progress_bar": "false",
-            "trainer.logger": json.dumps(_loggers(settings, name, folder, out)),
-            "ckpt_path": "last",
-        }
-        command = [
-            sys.executable,
-            "-m",
-            "mmnmt",
-            "fit",
-            "--config",
-            str(config),
-            "--config",
-            json.dumps(settings.fit),
-        ]
-        members.append(
-            Member(name, direction, folder, command + [f"--{key}={value}" for key, value in options.items()])
-        )
+        members.append(plan_member(settings, name, direction, index + 1, recipe, corpus, out))
     return members
+
+
+def plan_member(
+    settings: Settings, name: str, direction: str, seed: int, recipe: Recipe, corpus: Path, out: Path
+) -> Member:
+    checksum = json.loads((corpus / "corpus.json").read_bytes())["checksum"]
+    inputs = fingerprint(checksum, recipe.content, *recipe.overrides, direction, seed)
+    folder = out / "members" / f"{name}-{inputs}"
+    options = [
+        ("config", recipe.path),
+        *(("config", json.dumps(overrides)) for overrides in recipe.overrides),
+        ("data.dir", corpus),
+        ("model.direction", direction),
+        ("seed_everything", seed),
+        ("trainer.default_root_dir", folder),
+        ("trainer.enable_progress_bar", "false"),
+        ("trainer.logger", json.dumps(_loggers(settings, name, folder, out))),
+        ("ckpt_path", "last"),
+    ]
+    command = [sys.executable, "-m", "mmnmt", "fit", *(f"--{key}={value}" for key, value in options)]
+    return Member(name, direction, recipe.name, folder, command)
 
 
 def wandb_group(settings: Settings, out: Path) -> str:

@@ -28,6 +28,7 @@ class CorpusSettings:
         credit: The corpus's origin and licence, for the report.
         pretokenized: As for prepare.
         vocab_size: As for prepare.
+        joint_vocab: As for prepare.
         max_length: As for prepare.
         encoding: As for prepare.
     """
@@ -43,8 +44,26 @@ class CorpusSettings:
     credit: str = ""
     pretokenized: bool = False
     vocab_size: int = 20_000
+    joint_vocab: bool = False
     max_length: int = 50
     encoding: str = "utf-8"
+
+
+@dataclass
+class Student:
+    """One left-to-right model that trains on the best system's translations of the training source.
+
+    Args:
+        model: Its config.
+        fit: Options that override that.
+        translations: How many of the teacher's best translations of each sentence it trains on.
+        references: Train on the corpus's own translations as well.
+    """
+
+    model: str = "quick"
+    fit: dict[str, Any] = field(default_factory=dict)
+    translations: int = 1
+    references: bool = False
 
 
 @dataclass
@@ -53,22 +72,25 @@ class Settings:
 
     Args:
         title: The report's heading.
-        model: The members' config, as for fit --config.
-        fit: Options that override it, such as {trainer: {max_epochs: 3}}.
+        model: The members' config, as for fit --config. With several, each direction's members take turns.
+        fit: Options that override every config, such as {trainer: {max_epochs: 3}}.
+        fit_for: Further options for single configs, by the name given in model.
         models_per_direction: Members to train for each of l2r and r2l.
-        ensemble_sizes: Sizes of the ensembles, and of each half of the rerankers. By default 1, 2, 4 and so on.
+        ensemble_sizes: Of the ensembles, and of each half of the rerankers. By default 1, 2, 4 and so on.
         beam_size: Of every system.
         length_ratio: What each system's word penalty is tuned to.
         fast: Decode as predict --fast does.
         word_penalties: Where the word penalty figure is measured.
         parallel: Members to train at once. By default one for each GPU, or else for each core.
+        student: Distil the best system into one model, as the last stage.
         wandb_project: Send the members' curves and the report's tables to this wandb project.
     """
 
     corpus: CorpusSettings
     title: str = "mmnmt experiment"
-    model: str = "quick"
+    model: str | list[str] = "quick"
     fit: dict[str, Any] = field(default_factory=dict)
+    fit_for: dict[str, dict[str, Any]] = field(default_factory=dict)
     models_per_direction: int = 2
     ensemble_sizes: list[int] | None = None
     beam_size: int = 10
@@ -76,19 +98,29 @@ class Settings:
     fast: bool = False
     word_penalties: list[float] = field(default_factory=lambda: [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2])
     parallel: int | None = None
+    student: Student | None = None
     wandb_project: str | None = None
 
     def __post_init__(self) -> None:
         require_range("models_per_direction", self.models_per_direction, 1, MAX_MODELS // 2)
+        require_range("the number of configs in model", len(self.configs), 1, self.models_per_direction)
+        for name in self.fit_for.keys() - {*self.configs}:
+            raise UserError(f"fit_for names {name}, which model does not list")
         require_range("beam_size", self.beam_size, 1, MAX_BEAM_SIZE)
         require_range("length_ratio", self.length_ratio, 0.1, 10)
         require_range("parallel", 1 if self.parallel is None else self.parallel, 1)
         for size in self.ensemble_sizes or []:
             require_range("an ensemble's size", size, 1, self.models_per_direction)
+        if self.student:
+            require_range("student.translations", self.student.translations, 1, self.beam_size)
         if not self.word_penalties:
             raise UserError("word_penalties is empty: give at least one")
         for penalty in self.word_penalties:
             require_range("a word penalty", penalty, 0, 100)
+
+    @property
+    def configs(self) -> list[str]:
+        return [self.model] if isinstance(self.model, str) else self.model
 
     @property
     def sizes(self) -> list[int]:

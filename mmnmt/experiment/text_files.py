@@ -4,6 +4,7 @@ import hashlib
 import urllib.request
 from dataclasses import dataclass
 from http.client import HTTPException
+from inspect import signature
 from pathlib import Path
 
 from filelock import FileLock
@@ -17,6 +18,8 @@ from mmnmt.experiment.store import fingerprint, sha256
 from mmnmt.files import write_whole
 from mmnmt.log import log
 from mmnmt.text.lines import read_pairs
+
+_PREPARE_OPTIONS = signature(prepare).parameters.keys() - {"train", "dev"}
 
 
 @dataclass(frozen=True)
@@ -64,8 +67,7 @@ def gather(settings: CorpusSettings, beside_config: Path, out: Path) -> Texts:
         )
         sums = [[sha256(path) for path in paths] for paths in (train, dev, test)]
         dev_split, test_split = Split.read(dev, settings.encoding), Split.read(test, settings.encoding)
-        names = "source_lang", "target_lang", "pretokenized", "vocab_size", "max_length", "encoding"
-        options = {name: getattr(settings, name) for name in names}
+        options = {name: value for name, value in vars(settings).items() if name in _PREPARE_OPTIONS}
         corpus = out / "corpora" / fingerprint(sums[:2], options)
         if not is_corpus(corpus):
             summary = prepare(train=train, dev=dev, out=corpus, **options)

@@ -69,7 +69,7 @@ class Network(nn.Module, ABC):
         return self.output.subset(ids)  # type: ignore[operator]
 
     def input_bounds(self) -> dict[nn.Module, float]:
-        """The layers that can run in int8, each with the largest magnitude that its input can have."""
+        """The largest magnitude that a layer's input can have, where known. int8 then need not measure it."""
         return {}
 
     def hidden_matrices(self) -> list[tuple[nn.Parameter, int]]:
@@ -83,5 +83,5 @@ class Architecture(ABC):
     name: ClassVar[str]
 
     @abstractmethod
-    def build(self, source_types: int, target_types: int) -> Network:
-        """A network with freshly drawn weights."""
+    def build(self, source_types: int, target_types: int, joint: bool = False) -> Network:
+        """A network with freshly drawn weights. With `joint`, both sides have the same vocabulary."""

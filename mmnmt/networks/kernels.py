@@ -1,4 +1,4 @@
-"""Stand-ins for three torch operations that are slow on some CPUs. Other devices get torch's own."""
+"""Stand-ins for torch operations that are slow on some CPUs. Other devices get torch's own."""
 
 import math
 from functools import cache
@@ -40,6 +40,21 @@ def tanh(values: Tensor) -> Tensor:
 
 
 _MINUS_ONE = torch.tensor(-1.0)
+
+
+def attention(queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+    """Scaled dot-product attention on (N, A, T, D) tensors, with a mask that is added to the scores."""
+    if not queries.is_cpu:
+        return functional.scaled_dot_product_attention(queries, keys, values, mask)
+    # torch's fused kernel is made for long sequences, and its bfloat16 form is seven times slower here.
+    with torch.autocast("cpu", enabled=False):
+        queries, keys, values = queries.float() * queries.shape[3] ** -0.5, keys.float(), values.float()
+        if queries.shape[2] == 1 and mask is None:  # thousands of tiny products cost more than plain sums
+            queries, keys, values = (part.permute(2, 0, 1, 3) for part in (queries, keys, values))
+            weights = (keys * queries).sum(dim=3).softmax(dim=0)  # (T, N, A)
+            return (values * weights[..., None]).sum(dim=0)[:, :, None]
+        scores = keys @ queries.mT  # keys first: softmax is slow along a short last axis
+        return (scores if mask is None else scores + mask.mT).softmax(dim=2).mT @ values
 
 
 def dropout(values: Tensor, rate: float, training: bool) -> Tensor:

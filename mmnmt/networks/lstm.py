@@ -59,7 +59,7 @@ class Lstm(Architecture):
                 f"and {self.hidden_size}"
             )
 
-    def build(self, source_types: int, target_types: int) -> "LstmNetwork":
+    def build(self, source_types: int, target_types: int, joint: bool = False) -> "LstmNetwork":
         return LstmNetwork(self, source_types, target_types)
 
 

@@ -127,6 +127,11 @@ class TextPipeline:
     def pretokenized(self) -> bool:
         return self.source.rules.pretokenized
 
+    @property
+    def sizes(self) -> tuple[int, int, bool]:
+        """What a network is built for: each side's types, and whether the vocabulary is joint."""
+        return len(self.source), len(self.target), self.source.subwords.pieces == self.target.subwords.pieces
+
     def to_plain(self) -> list[str]:
         return [self.source.json, self.target.json]
 

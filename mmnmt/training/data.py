@@ -1,17 +1,16 @@
 """A prepared corpus as Lightning batches."""
 
-import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, Literal, cast
 
 import numpy as np
 import torch
 from lightning import LightningDataModule
 from torch import Tensor
 
-from mmnmt.data.batches import shuffled_batches, sorted_batches
+from mmnmt.data.batches import BatchSize, shuffled_batches, sorted_batches
 from mmnmt.data.corpus import Corpus, Sentences
 from mmnmt.errors import require_range
 from mmnmt.networks.model import Direction
@@ -51,19 +50,22 @@ class DevBatch:
 
 
 class CorpusData(LightningDataModule):
-    def __init__(self, dir: Path, batch_size: int = 64) -> None:
+    def __init__(
+        self, dir: Path, batch_size: int = 64, batch_unit: Literal["sentences", "tokens"] = "sentences"
+    ) -> None:
         """Batches from a prepared corpus.
 
         Args:
             dir: The folder that `mmnmt prepare` wrote.
-            batch_size: Sentences a step on each device. An update has this times the devices times
+            batch_size: What each device takes in a step. An update has this times the devices times
                 accumulate_grad_batches.
+            batch_unit: What batch_size counts. A pair's tokens are those of its longer side.
         """
         super().__init__()
         require_range("batch_size", batch_size, 1, 1_000_000)
         self.corpus = Corpus(Path(dir))
         self.text = self.corpus.text
-        self.batch_size = batch_size
+        self.batch_size = BatchSize(batch_size, batch_unit)
 
     def train_dataloader(self) -> "_Epochs":
         return _Epochs(self.corpus, self.batch_size, self.trainer)
@@ -86,18 +88,21 @@ class _Epochs:
     Updates are drawn whole and then dealt out, so they are the same however many devices share them.
     """
 
-    def __init__(self, corpus: Corpus, batch_size: int, trainer: Any) -> None:
+    def __init__(self, corpus: Corpus, batch_size: BatchSize, trainer: Any) -> None:
         self.split, self.trainer = corpus.train, trainer
-        self.update_size = batch_size * trainer.world_size * trainer.accumulate_grad_batches
+        self.update_size = batch_size.times(trainer.world_size * trainer.accumulate_grad_batches)
+        self.steps = len(self._updates(0, 0)) * trainer.accumulate_grad_batches
 
     def __len__(self) -> int:
-        return math.ceil(len(self.split[0]) / self.update_size) * self.trainer.accumulate_grad_batches
+        return self.steps
+
+    def _updates(self, seed: int, epoch: int) -> list[np.ndarray]:
+        return shuffled_batches(self.split[0].lengths, self.split[1].lengths, self.update_size, (seed, epoch))
 
     def __iter__(self) -> Iterator[TrainingBatch]:
-        trainer, (source, target) = self.trainer, self.split
+        trainer, target = self.trainer, self.split[1]
         module, accumulation = trainer.lightning_module, trainer.accumulate_grad_batches
-        seed = module.seed, trainer.current_epoch
-        updates = shuffled_batches(source.lengths, target.lengths, self.update_size, seed)
+        updates = self._updates(module.seed, trainer.current_epoch)
         for step in range(trainer.fit_loop.epoch_loop.batch_progress.current.completed, len(self)):
             update = updates[step // accumulation]
             part = step % accumulation * trainer.world_size + trainer.global_rank

@@ -62,7 +62,7 @@ class TranslationModule(LightningModule):
         self.label_smoothing, self.max_gradient_norm = label_smoothing, max_gradient_norm
         self.prefer_bfloat16 = prefer_bfloat16
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", secrets.randbits(32)))  # set by seed_everything
-        self.network = network.build(len(text.source), len(text.target))
+        self.network = network.build(*text.sizes)
         self.dev_scores = DevScores(text.target.rules)
 
     @property
@@ -147,13 +147,11 @@ class TranslationModule(LightningModule):
 
     def recipe(self) -> dict[str, Any]:
         """Plain values from which a resumed run can tell what has changed."""
-        data = self.data
+        data, parts = self.data, self.trainer.world_size * self.trainer.accumulate_grad_batches
         return {
             "seed": self.seed,
             "corpus": data.corpus.checksum,
-            "sentences an update": data.batch_size
-            * self.trainer.world_size
-            * self.trainer.accumulate_grad_batches,
+            "updates of": str(data.batch_size.times(parts)),
             "accumulate_grad_batches": self.trainer.accumulate_grad_batches,
             "kind of optimizer": type(self.optimizer).__name__,
             "optimizer": repr(self.optimizer),

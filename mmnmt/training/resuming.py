@@ -12,7 +12,7 @@ _FIXED = {
     "seed",
     "direction",
     "network",
-    "sentences an update",
+    "updates of",
     "accumulate_grad_batches",
     "kind of optimizer",
 }
@@ -58,7 +58,11 @@ def load_for_finetuning(module: TranslationModule, path: Path) -> None:
     weights = stored_weights(checkpoint)
     shapes = {name: weight.shape for name, weight in module.network.state_dict().items()}
     stored = stored_architecture(checkpoint)
-    ties = (getattr(architecture, "tie_output", False) for architecture in (stored, module.architecture))
-    if shapes != {name: weight.shape for name, weight in weights.items()} or len(set(ties)) > 1:
+    # These change what the weights mean, and not their shapes.
+    meanings = {
+        tuple(getattr(architecture, name, None) for name in ("tie_output", "tie_source", "heads"))
+        for architecture in (stored, module.architecture)
+    }
+    if shapes != {name: weight.shape for name, weight in weights.items()} or len(meanings) > 1:
         raise UserError(f"{path} is {stored}: give --model.network the same shape")
     module.network.load_state_dict(weights)

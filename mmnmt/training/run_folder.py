@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mmnmt.errors import UserError
 from mmnmt.files import write_whole
-from mmnmt.training.saving import BEST, LAST
+from mmnmt.training.saving import BEST, LAST, epoch_checkpoints
 
 _CONFIG = "config.yaml"
 _HEADING = b"# The settings of an mmnmt run. `mmnmt fit --config` repeats it.\n"
@@ -21,7 +21,8 @@ def claim(folder: Path, resumed: Path | None, overwrite: bool, starting_weights:
     """Refuse a folder that holds another run, or with `overwrite` clear it."""
     if resumed and resumed.resolve().parent == folder.resolve():
         return
-    for path in (folder / name for name in (BEST, LAST) if (folder / name).exists()):
+    paths = [path for path in (folder / BEST, folder / LAST, *epoch_checkpoints(folder)) if path.exists()]
+    for path in paths:
         if starting_weights and path.samefile(starting_weights):
             raise UserError(f"fine-tuning would overwrite {path}: name another --trainer.default_root_dir")
         if not overwrite:
@@ -29,8 +30,8 @@ def claim(folder: Path, resumed: Path | None, overwrite: bool, starting_weights:
                 f"{folder} already holds {path.name}: name another --trainer.default_root_dir, "
                 "resume with --ckpt_path last, or pass --overwrite true"
             )
-    for name in BEST, LAST:
-        (folder / name).unlink(missing_ok=True)
+    for path in paths:
+        path.unlink()
 
 
 def record_config(folder: Path, settings: str) -> None:

@@ -10,12 +10,21 @@ import torch
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.plugins.io import CheckpointIO
 
+from mmnmt.averaging import average_checkpoints
 from mmnmt.checkpoint import read_checkpoint, write_checkpoint
 from mmnmt.decoding.processes import from_every_process
 from mmnmt.errors import Interrupted, UserError, require_range
 from mmnmt.files import remove_drafts
+from mmnmt.log import log
 
 BEST, LAST = "best.ckpt", "last.ckpt"
+_EPOCH = "epoch-{}.ckpt"
+
+
+def epoch_checkpoints(folder: Path) -> list[Path]:
+    """Oldest first."""
+    numbers = (path.stem.partition("-")[2] for path in folder.glob(_EPOCH.format("*")))
+    return [folder / _EPOCH.format(number) for number in sorted(filter(str.isdecimal, numbers), key=int)]
 
 
 class WholeCheckpointIO(CheckpointIO):
@@ -45,16 +54,25 @@ class WholeCheckpointIO(CheckpointIO):
 
 class Checkpoints(Callback):
     def __init__(
-        self, monitor: Literal["val_loss", "val_bleu"] = "val_loss", every_minutes: float = 30
+        self,
+        monitor: Literal["val_loss", "val_bleu"] = "val_loss",
+        every_minutes: float = 30,
+        keep_last: int = 0,
+        average_last: int = 0,
     ) -> None:
         """Writes best.ckpt and last.ckpt into the trainer's default_root_dir.
 
         Args:
             monitor: The dev measure that picks best.ckpt.
             every_minutes: How often to write last.ckpt inside an epoch. It is also written after each one.
+            keep_last: Also keep the weights of this many last epochs, as epoch-N.ckpt.
+            average_last: When training ends, make best.ckpt the mean of this many last epochs.
         """
         require_range("every_minutes", every_minutes, 0)
+        require_range("keep_last", keep_last, 0)
+        require_range("average_last", average_last, 0)
         self.monitor, self.every_minutes = monitor, every_minutes
+        self.keep_last, self.average_last = max(keep_last, average_last), average_last
         self.best: float | None = None
         self._signal = 0  # what this process received
         self._stop_signal = 0  # what all have agreed on
@@ -76,8 +94,8 @@ class Checkpoints(Callback):
         if not trainer.strategy.broadcast((folder / BEST).exists()):
             self.best = None  # resumed into another folder
         if trainer.is_global_zero:
-            remove_drafts(folder / BEST)
-            remove_drafts(folder / LAST)
+            for name in BEST, LAST, _EPOCH.format("*"):
+                remove_drafts(folder / name)
         # A handler only takes note. Stopping waits for the end of an update, where all processes agree.
         for number in signal.SIGTERM, signal.SIGINT:
             self._handlers[number] = signal.signal(number, lambda number, _: setattr(self, "_signal", number))
@@ -115,12 +133,23 @@ class Checkpoints(Callback):
             or trainer.fit_loop.epoch_loop.batch_progress.current.completed >= trainer.num_training_batches
         ):
             self._agree(trainer)
+            self._keep_epoch(trainer)
             self._save_last(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.best is None:  # validation was turned off
             _save(trainer, BEST)
         self._restore_handlers()
+
+    def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        def average() -> None:
+            folder = Path(trainer.default_root_dir)
+            if trainer.is_global_zero and (paths := epoch_checkpoints(folder)[-self.average_last :]):
+                average_checkpoints(paths, folder / BEST)
+                log.info(f"{folder / BEST} is the mean of the last {len(paths)} epochs")
+
+        if self.average_last:
+            from_every_process(average)
 
     def on_exception(self, trainer: Trainer, pl_module: LightningModule, exception: BaseException) -> None:
         self._restore_handlers()
@@ -141,6 +170,13 @@ class Checkpoints(Callback):
         self._stop_signal = values[0]
         return [bool(value) for value in values[1:]]
 
+    def _keep_epoch(self, trainer: Trainer) -> None:
+        if self.keep_last:
+            _save(trainer, _EPOCH.format(trainer.current_epoch + 1))
+            if trainer.is_global_zero:
+                for path in epoch_checkpoints(Path(trainer.default_root_dir))[: -self.keep_last]:
+                    path.unlink()
+
     def _save_last(self, trainer: Trainer) -> None:
         _save(trainer, LAST)
         self._saved_at = time.monotonic()
@@ -153,7 +189,7 @@ class Checkpoints(Callback):
 
 def _save(trainer: Trainer, name: str) -> None:
     _require_finite(trainer)
-    trainer.save_checkpoint(Path(trainer.default_root_dir) / name, weights_only=name == BEST)
+    trainer.save_checkpoint(Path(trainer.default_root_dir) / name, weights_only=name != LAST)
     if isinstance(plugin := trainer.strategy.checkpoint_io, WholeCheckpointIO):
         from_every_process(plugin.raise_failure)
 
