@@ -1,4 +1,4 @@
-"""The file that `tune` writes and `predict --config` reads: `predict`'s options, and a format version."""
+"""The file that `tune` writes for `predict` or `rerank`: that command's options, and a format version."""
 
 import os
 from collections.abc import Mapping, Sequence
@@ -8,6 +8,7 @@ from typing import Any
 
 import yaml
 
+from mmnmt.decoding import ListRerank
 from mmnmt.decoding.tuning import Trial
 from mmnmt.translator import Translator
 
@@ -16,16 +17,24 @@ FORMAT_VERSION = 1
 
 def format_system(translator: Translator, tuned: Trial, path: Path | None, options: Mapping[str, Any]) -> str:
     """Model paths are relative to the file, so a run's folder can be moved whole."""
-    system = translator.system
+    system, decoder = translator.system, translator.decoder
+    own: dict[str, Any]
+    if isinstance(decoder, ListRerank):
+        command, own = (
+            "rerank",
+            {"feature_weights": decoder.feature_weights, "source_lang": decoder.source_lang},
+        )
+    else:
+        command, own = "predict", {"decoder": {"name": decoder.name, **asdict(decoder)}}
     content = {
         "format_version": FORMAT_VERSION,
         "models": relative_to([Path(model.name) for model in system.models], path),
         "weights": list(system.weights),
-        "decoder": {"name": translator.decoder.name, **asdict(translator.decoder)},
+        **own,
         "word_penalty": tuned.word_penalty,
         **options,
     }
-    heading = f"# Length ratio on dev: {tuned.length_ratio:.4f}. Use with: mmnmt predict --config FILE\n"
+    heading = f"# Length ratio on dev: {tuned.length_ratio:.4f}. Use with: mmnmt {command} --config FILE\n"
     return heading + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
 
 

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
+from typing import get_args
 
 import torch
 
@@ -15,9 +16,13 @@ from mmnmt.decoding import Decoder, Hypothesis, Source, System
 from mmnmt.decoding.decoder import find_decoder
 from mmnmt.decoding.execution import Execution
 from mmnmt.decoding.length import LengthScore
+from mmnmt.decoding.rescoring import Reranker
 from mmnmt.decoding.tuning import DEFAULT_RATIO, Trial, tune_word_penalty
+from mmnmt.decoding.weight_tuning import Setting, tune_for_score
 from mmnmt.errors import MAX_MODELS, UserError, require_range
+from mmnmt.evaluation.scores import AdditiveScore, MetricName
 from mmnmt.log import log
+from mmnmt.networks.ensemble import Averaging
 from mmnmt.networks.model import Model
 from mmnmt.networks.packed import Precision
 from mmnmt.text.lines import check_aligned, check_line_length, chunks
@@ -40,6 +45,7 @@ class Translator:
         weights: list[float] | None = None,
         word_penalty: float | None = None,
         length_normalization: float = 0.0,
+        averaging: Averaging = "arithmetic",
         fast: bool = False,
         precision: Precision | None = None,
         prune: float | None = None,
@@ -54,9 +60,10 @@ class Translator:
             models: Checkpoint files.
             decoder: A decoder, its name, or a function that makes one for the system. By default beam,
                 ensemble_beam or bidirectional_rerank, as suits the models.
-            weights: Each model's share of its ensemble. Equal by default.
+            weights: Each model's share of its ensemble. In reranking, a direction weighs its models' mean.
             word_penalty: Added to the score for each subword. By default the mean of the models' tuned ones.
             length_normalization: Divide the log-likelihood by length to this power, in place of a penalty.
+            averaging: Of an ensemble's probabilities: their mean, or the mean of their logarithms.
             fast: Turn on the best mix of the next three, which trade a little quality for speed.
             precision: Of the linear layers. float32 by default.
             prune: Drop hypotheses that are this many nats behind the best. 0, the default, drops none.
@@ -74,6 +81,7 @@ class Translator:
             [1.0] * len(members) if weights is None else weights,
             LengthScore(word_penalty or 0.0, length_normalization),
             Execution(_find_device(device), batch_size, fast, precision, prune, shortlist),
+            averaging,
             secrets.randbits(32) if seed is None else seed % 2**63,
         )
         if decoder is None or isinstance(decoder, str):
@@ -100,7 +108,7 @@ class Translator:
         worded = self._not_blank(sources)
         lists = self.decoder.decode(self.system, worded, n_best) if worded else []
         found = {source.line: entries[:n_best] for source, entries in zip(worded, lists, strict=True)}
-        return [found.get(source.line, [_BLANK]) for source in sources]
+        return [found.get(source.line) or [_BLANK] for source in sources]
 
     def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[float]:
         """The natural logarithm of each target's probability, EOS included, under the models' ensemble."""
@@ -127,39 +135,58 @@ class Translator:
         ]
 
     def tune(
-        self, sources: Sequence[str], references: Sequence[str], length_ratio: float = DEFAULT_RATIO
+        self,
+        sources: Sequence[str],
+        references: Sequence[str],
+        length_ratio: float = DEFAULT_RATIO,
+        maximize: MetricName | None = None,
     ) -> Trial:
-        """Set the word penalty so that translations have `length_ratio` times the references' subwords."""
+        """Set the word penalty so that translations have `length_ratio` times the references' subwords.
+
+        With `maximize`, set it and a reranker's feature weights for the highest BLEU or chrF instead.
+        """
         check_aligned(["the source", "the reference"], [len(sources), len(references)])
         require_range("length_ratio", length_ratio, 0.1, 10)
+        if maximize not in (None, *get_args(MetricName)):
+            raise UserError(f"maximize must be bleu or chrf, got {maximize!r}")
         if not self.decoder.uses_word_penalty or self.system.length_score.exponent:
             setting = "length_normalization" if self.decoder.uses_word_penalty else self.decoder.name
             raise UserError(f"the word penalty has no effect with {setting}, so there is nothing to tune")
-        lengths = map(len, self.decoder.generators(self.system).target.encode(references))
-        numbered = [
-            (Source(text, line), length)
-            for line, (text, length) in enumerate(zip(sources, lengths, strict=True))
-        ]
-        length_of = {source: length for source, length in numbered if length}
-        worded = self._not_blank(list(length_of))
+        target = self.decoder.target(self.system)
+        lengths = list(map(len, target.encode(references)))
+        worded = self._not_blank([Source(text, line) for line, text in enumerate(sources) if lengths[line]])
         if not worded:
             raise UserError("the dev set holds no sentence pair to tune on")
+        reference_length = sum(lengths[source.line] for source in worded)
         self._untuned = None
 
-        def decode(word_penalty: float) -> list[list[Hypothesis]]:
-            self.system = replace(self.system, length_score=LengthScore(word_penalty))
-            n_best = getattr(self.decoder, "beam_size", 1)
-            return [entries for window in chunks(worded, WINDOW) for entries in self.decode(window, n_best)]
+        def decode(setting: Setting) -> list[list[Hypothesis]]:
+            self._apply(setting)
+            size = self.decoder.list_size
+            return [entries for window in chunks(worded, WINDOW) for entries in self.decode(window, size)]
 
-        best = tune_word_penalty(decode, sum(length_of[source] for source in worded), length_ratio)
-        self.system = replace(self.system, length_score=LengthScore(best.word_penalty))
-        return best
+        if maximize is None:
+            tuned = tune_word_penalty(lambda wp: decode(Setting(wp, {})), reference_length, length_ratio)
+            self._apply(Setting(tuned.word_penalty, {}))
+            return tuned
+        weights = self.decoder.weights(self.system) if isinstance(self.decoder, Reranker) else {}
+        metric = AdditiveScore(maximize, [references[source.line] for source in worded], target.rules)
+        found, score, best = tune_for_score(
+            decode, Setting(self.system.length_score.word_penalty, weights), metric
+        )
+        self._apply(found)
+        return Trial(found.word_penalty, sum(len(entry.tokens) for entry in best) / reference_length, score)
 
     def place(self, device: torch.device, shared: bool) -> None:
         """Decode on `device`. With `shared`, every process of the group must make the same calls."""
         self.system = replace(
             self.system, execution=replace(self.system.execution, device=device, shared=shared)
         )
+
+    def _apply(self, setting: Setting) -> None:
+        self.system = replace(self.system, length_score=LengthScore(setting.word_penalty))
+        if setting.weights and isinstance(self.decoder, Reranker):
+            self.decoder = replace(self.decoder, feature_weights=setting.weights)
 
     def _not_blank(self, sources: Sequence[Source]) -> list[Source]:
         for source in sources:
@@ -194,9 +221,11 @@ def _default_word_penalty(models: Sequence[Model]) -> tuple[float, str | None]:
         return 0.0, f"no word penalty has been tuned for these weights, so it is 0: {advice}"
     if len(models) == 1:
         return tuned[0], None
-    return fmean(
-        tuned
-    ), f"this combination is untuned, so the word penalty is its members' mean, {fmean(tuned):.2f}: {advice}"
+    mean = fmean(tuned)
+    return (
+        mean,
+        f"this combination is untuned, so the word penalty is its members' mean, {mean:.2f}: {advice}",
+    )
 
 
 def _find_device(name: str | None) -> torch.device:

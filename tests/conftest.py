@@ -1,6 +1,10 @@
+import csv
 import os
 import random
+import signal
+import subprocess
 import sys
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,6 +21,7 @@ torch.set_num_threads(1)
 
 MMNMT = [sys.executable, "-m", "mmnmt"]
 TINY_CONFIG = Path(__file__).parent / "tiny.yaml"
+TRANSFORMER_CONFIG = TINY_CONFIG.with_name("tiny_transformer.yaml")
 PHRASES = {
     "who": {
         "私は": "I have",
@@ -110,3 +115,37 @@ def run(tmp_path_factory):
     for command in commands:
         assert main.run([str(word) for word in command]) == 0
     return run
+
+
+@pytest.fixture(scope="session")
+def transformer(run):
+    """An r2l checkpoint on the same corpus."""
+    options = ["--config", TRANSFORMER_CONFIG, "--model.direction", "r2l", "--seed_everything", 0]
+    assert main.run(list(map(str, tiny_fit(run.corpus, run.folder / "transformer", *options)))) == 0
+    return run.folder / "transformer" / "best.ckpt"
+
+
+def start(*arguments, launcher=MMNMT, **options):
+    """A real process, in a group of its own."""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "stdin": subprocess.PIPE}
+    return subprocess.Popen(
+        [*launcher, *map(str, arguments)], text=True, start_new_session=True, **pipes | options
+    )
+
+
+def finish(process, given=None):
+    try:
+        out, err = process.communicate(given, timeout=200)
+    finally:
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
+    return Outcome(process.returncode, out, err)
+
+
+def weights(path):
+    return dict(torch.load(path, weights_only=True)["state_dict"])
+
+
+def logged(folder, column):
+    with (folder / "logs/version_0/metrics.csv").open() as stream:
+        return [float(row[column]) for row in csv.DictReader(stream) if row[column]]

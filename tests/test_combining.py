@@ -1,7 +1,16 @@
 """Which models may be combined, and what reranking computes."""
 
 import pytest
-from toys import END, enumerate_all, log_probability, pipeline, random_lstm, random_table, table_model
+from toys import (
+    END,
+    enumerate_all,
+    log_probability,
+    pipeline,
+    random_lstm,
+    random_table,
+    random_transformer,
+    table_model,
+)
 
 from mmnmt import Translator, UserError
 from mmnmt.decoding import Beam, BidirectionalRerank, Source
@@ -13,10 +22,8 @@ TEXT = pipeline("abc")
 def test_reranking_equals_enumeration_over_both_directions(weights):
     backward, forward = random_table("abc", 1), random_table("abc", 2)
     models = [table_model("abc", forward, "l2r"), table_model("abc", backward, "r2l")]
-    decoder = BidirectionalRerank(
-        beam_size=39, max_length=3, generator_weight=weights[0], rescorer_weight=weights[1]
-    )
-    found = Translator.load(models, decoder, word_penalty=0.6).n_best(["x"], 39)[0]
+    decoder = BidirectionalRerank(beam_size=39, max_length=3)
+    found = Translator.load(models, decoder, weights[::-1], word_penalty=0.6).n_best(["x"], 39)[0]
     expected = {}
     for text, _ in enumerate_all(forward, "abc", 3, lambda total, _: total):
         words = tuple(text.split())
@@ -84,19 +91,20 @@ def test_a_model_listed_twice_works_with_a_notice(run, caplog):
 
 
 @pytest.mark.parametrize(
-    "name", ["greedy", "beam", "ensemble_beam", "stochastic_beam", "bidirectional_rerank"]
+    "name", ["greedy", "beam", "ensemble_beam", "stochastic_beam", "bidirectional_rerank", "mbr"]
 )
 def test_members_may_differ_in_width_depth_and_architecture(name):
     def members(direction):
         lstms = [
             random_lstm(TEXT, 0, direction, layers=1),
             random_lstm(TEXT, 1, direction, hidden_size=20, layers=3),
+            random_transformer(TEXT, 2, direction),
         ]
         return [*lstms, table_model("abc", random_table("abc", 2), direction)]
 
     models = members("r2l") + (members("l2r") if name == "bidirectional_rerank" else [])
     sources = [Source("a", 0), Source("a longer one", 1)]
-    for model in models[:2] + models[3:5]:  # the table knows no bytes
+    for model in models[:3] + models[4:7]:  # the table knows no bytes
         model.load_network(None).output.bias[3:259] = -1e4
     translator = Translator.load(models, name, word_penalty=0.5, seed=1)
     best = [entries[0] for entries in translator.decode(sources, 1)]
@@ -109,12 +117,34 @@ def test_members_may_differ_in_width_depth_and_architecture(name):
 def test_a_rescorer_weight_of_zero_gives_the_generators_ranking():
     generator, rescorer = random_lstm(TEXT, 0, "r2l"), random_lstm(TEXT, 1)
 
-    def texts(models, decoder):
-        return [entry.text for entry in Translator.load(models, decoder, word_penalty=1).n_best(["x"], 10)[0]]
+    def texts(models, decoder, weights=None):
+        found = Translator.load(models, decoder, weights, word_penalty=1).n_best(["x"], 10)[0]
+        return [entry.text for entry in found]
 
     alone = texts([generator], Beam())
-    assert texts([generator, rescorer], BidirectionalRerank(rescorer_weight=0)) == alone
+    assert texts([generator, rescorer], BidirectionalRerank(feature_weights={"l2r": 0})) == alone
+    assert texts([generator, rescorer], BidirectionalRerank(), [1, 0]) == alone
     assert texts([generator, rescorer], BidirectionalRerank()) != alone
+
+
+@pytest.mark.parametrize("low_memory", [False, True])
+def test_pooling_ranks_the_union_of_both_directions_lists(low_memory):
+    backward, forward = random_table("abc", 3), random_table("abc", 4)
+    models = [table_model("abc", forward, "l2r"), table_model("abc", backward, "r2l")]
+
+    def found(members, decoder, n):
+        return Translator.load(members, decoder, word_penalty=1).n_best(["x"], n)[0]
+
+    lists = [{entry.text for entry in found([model], Beam(beam_size=3, max_length=4), 3)} for model in models]
+    pooled = found(
+        models, BidirectionalRerank(beam_size=3, max_length=4, pool=True, low_memory=low_memory), 6
+    )
+    assert {entry.text for entry in pooled} == lists[0] | lists[1] and lists[0] != lists[1]
+    for entry in pooled:
+        words = tuple(entry.text.split())
+        assert entry.log_probability == pytest.approx(log_probability(backward, words[::-1]), abs=1e-4)
+        mean = (entry.log_probability + log_probability(forward, words)) / 2
+        assert entry.total == pytest.approx(mean + len(words) + 1, abs=1e-4)
 
 
 def test_low_memory_holds_one_direction_at_a_time():

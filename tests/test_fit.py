@@ -1,21 +1,22 @@
 """Training through the command line."""
 
-import csv
 import json
 import subprocess
 import sys
+from dataclasses import asdict
 
 import numpy as np
 import pytest
 import sacrebleu
 import torch
 import yaml
-from conftest import tiny_fit
+from conftest import logged, tiny_fit
 
 from mmnmt import Translator
 from mmnmt.checkpoint import read_checkpoint, stored_weights
 from mmnmt.data.corpus import Corpus
 from mmnmt.networks.lstm import Lstm
+from mmnmt.networks.transformer import Transformer
 from mmnmt.text.subwords import BOS, EOS
 from mmnmt.training.data import Batch
 
@@ -27,11 +28,6 @@ TINY = [
     "--length_ratio.target",
     "null",
 ]
-
-
-def logged(folder, column):
-    with (folder / "logs/version_0/metrics.csv").open() as stream:
-        return [float(row[column]) for row in csv.DictReader(stream) if row[column]]
 
 
 @pytest.mark.parametrize("config", [[], ["--config", "configs/paper.yaml"]])
@@ -63,6 +59,9 @@ def test_the_paper_config_is_the_defaults_and_small_only_narrows_it(mmnmt, capfd
     )
     paper["model"]["network"]["init_args"] |= {"embedding_size": 256, "hidden_size": 256}
     assert paper == small
+    changed = settings("--model.optimizer", "AdamW", "--model.network", "Transformer")["model"]
+    assert changed["optimizer"]["init_args"]["rate"] == 0.001  # their own defaults, and not the paper's
+    assert changed["network"]["init_args"] == asdict(Transformer())
 
 
 @pytest.mark.parametrize("limit", [0, 0.5])

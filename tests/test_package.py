@@ -21,7 +21,7 @@ LAYERS = [
     "networks",
     "decoding",
 ]
-LAYERS += ["checkpoint", "translator", "system_file", "training", "experiment", "cli"]
+LAYERS += ["checkpoint", "averaging", "translator", "system_file", "training", "experiment", "cli"]
 
 
 def python(code, **options):

@@ -59,7 +59,8 @@ def test_blank_lines_keep_their_places(predict):
 
 
 def test_odd_line_breaks_and_markup_keep_lines_aligned(predict):
-    content = f"\ufeff私は\u2028熱があります。\nwas <s> 9 </s> now <pad> <unk> ||| ▁ ok\rd\n私は\x0c\0熱が\x85あります。\r\n"
+    content = "\ufeff私は\u2028熱があります。\nwas <s> 9 </s> now <pad> <unk> ||| ▁ ok\rd\n"
+    content += "私は\x0c\0熱が\x85あります。\r\n"
     first, _, last = predict(content).out.splitlines()
     assert first == last == "I have a fever."
 

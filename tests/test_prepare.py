@@ -6,7 +6,7 @@ import pytest
 from conftest import write_lines
 
 from mmnmt import UserError
-from mmnmt.data.batches import shuffled_batches, sorted_batches
+from mmnmt.data.batches import BatchSize, shuffled_batches, sorted_batches
 from mmnmt.data.corpus import Corpus
 from mmnmt.data.prepare import prepare
 
@@ -75,7 +75,9 @@ def test_a_damaged_or_newer_corpus_is_refused(run, tmp_path, mmnmt):
 
 def test_an_epoch_holds_each_pair_once_in_an_order_of_its_own():
     source, target = np.random.default_rng(0).integers(1, 9, (2, 1000))
-    first, again, second = (shuffled_batches(source, target, 64, (5, epoch)) for epoch in (0, 0, 1))
+    first, again, second = (
+        shuffled_batches(source, target, BatchSize(64), (5, epoch)) for epoch in (0, 0, 1)
+    )
     assert sorted(np.concatenate(first)) == list(range(1000))
     assert np.concatenate(first).tolist() == np.concatenate(again).tolist() != np.concatenate(second).tolist()
     assert max(np.ptp(source[rows]) for rows in first) <= 1

@@ -1,18 +1,20 @@
 """Beam and greedy search against enumeration, a plain reference and worked examples."""
 
 import math
+from functools import cache
 
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from toys import END, enumerate_all, pipeline, plain_beam, random_lstm, random_table, table_model
+from toys import END, enumerate_all, pipeline, plain_beam, random_members, random_table, table_model
 
 from mmnmt import Translator, UserError
 from mmnmt.decoding import Beam, BidirectionalRerank, Greedy, Source, StochasticBeam
 from mmnmt.text.subwords import BOS, EOS
 
 LETTERS = list("abcdefgh")
+TEAMS = [("lstm", 1), ("lstm", 3), ("transformer", 1), ("mixed", 2)]
 
 
 def n_best(models, n, decoder=None, **options):
@@ -104,42 +106,75 @@ def test_a_beam_of_one_is_greedy_at_any_penalty(penalty):
     assert n_best([model], 1, word_penalty=penalty)[0].text == n_best([model], 1, Greedy())[0].text
 
 
+@pytest.mark.parametrize(("kind", "members"), TEAMS)
 @pytest.mark.parametrize("decoder", [Beam(beam_size=4), StochasticBeam(beam_size=4)])
-def test_a_line_does_not_depend_on_its_batch(decoder):
-    model = random_lstm(pipeline(LETTERS), seed=1)
+def test_a_line_does_not_depend_on_its_batch(decoder, kind, members):
+    models = random_members(kind, pipeline(LETTERS), members)
     lines = ["ab", "y" * 59, "abc", "q"]
-    alone = Translator.load([model], decoder, word_penalty=3, seed=7).n_best(lines[:1], 4)[0]
+    alone = Translator.load(models, decoder, word_penalty=3, seed=7).n_best(lines[:1], 4)[0]
     if decoder.uses_word_penalty:
         assert max(len(entry.tokens) for entry in alone) == 3 * 3 + 10  # it ran to its own limit
     for batch_size in 1, 2, 64:
-        beside = Translator.load([model], decoder, word_penalty=3, seed=7, batch_size=batch_size).n_best(
+        beside = Translator.load(models, decoder, word_penalty=3, seed=7, batch_size=batch_size).n_best(
             lines, 4
         )
         assert_same(beside[0], [(entry.text, entry.total) for entry in alone])
 
 
-def whole_sentence_log_probability(models, source, tokens):
+def distributions(model, source, inputs):
     """By the path that training takes: the whole target in one call, with no selection."""
-    written = torch.tensor([[BOS, *(tokens[::-1] if models[0].direction == "r2l" else tokens), EOS]])
-    probabilities = []
-    for model in models:
-        network = model.load_network(None)
-        hidden, _ = network.advance(
-            written[:, :-1], network.start(torch.tensor(model.text.source.encode([source])))
-        )
-        probabilities.append(network.logits(hidden[0]).softmax(1).gather(1, written[0, 1:, None]))
-    return float(torch.stack(probabilities).mean(0).log().sum())
+    network = model.load_network(None)
+    state = network.start(torch.tensor(model.text.source.encode([source])))
+    return network.logits(network.advance(torch.tensor([inputs]), state)[0][0]).softmax(1)
+
+
+def whole_sentence_log_probability(models, source, tokens):
+    written = tokens[::-1] if models[0].direction == "r2l" else tokens
+    mean = torch.stack([distributions(model, source, [BOS, *written]) for model in models]).mean(0)
+    return float(mean.gather(1, torch.tensor([*written, EOS])[:, None]).log().sum())
+
+
+@pytest.mark.parametrize(("kind", "members"), TEAMS)
+@pytest.mark.parametrize("penalty", [0, 0.7])
+def test_real_networks_equal_enumeration_and_the_plain_beam(kind, members, penalty):
+    text = pipeline("abc")
+    models = random_members(kind, text, members)
+    names = {EOS: END} | dict(enumerate("abc", len(text.target) - 3))
+
+    @cache
+    def table(prefix):  # the whole prefix in one call, with no cache to select from
+        ids = [BOS, *(len(text.target) - 3 + "abc".index(piece) for piece in prefix)]
+        mean = torch.stack([distributions(model, "x", ids)[-1] for model in models]).mean(0)
+        return {name: float(mean[token]) for token, name in names.items()}
+
+    def score(total, length):
+        return total + penalty * length
+
+    everything = n_best(models, 39, Beam(beam_size=39, max_length=3), word_penalty=penalty)
+    assert_same(everything, enumerate_all(table, "abc", 3, score))
+    narrow = n_best(models, 3, Beam(beam_size=3, max_length=6), word_penalty=penalty)
+    assert_same(narrow, plain_beam(table, 3, 1, 6, score)[:3])
+
+
+def test_log_linear_averaging_is_the_renormalised_geometric_mean():
+    first, second = {"a": 0.90, "b": 0.09, "c": 0.01}, {"a": 0.01, "b": 0.40, "c": 0.59}
+    models = [table_model("abc", {"": first}), table_model("abc", {"": second}, shift=5)]
+    means = {piece: first[piece] ** 0.25 * second[piece] ** 0.75 for piece in "bca"}
+    expected = [(piece, math.log(mean / sum(means.values()))) for piece, mean in means.items()]
+    assert_same(n_best(models, 3, weights=[1, 3], averaging="log_linear"), expected)
+    team = Translator.load(models, weights=[1, 3], averaging="log_linear").system.team()
+    assert team.score([Source("x", 0)], [[[260]]]) == [[pytest.approx(expected[0][1], abs=1e-5)]]
 
 
 @pytest.mark.parametrize("direction", ["l2r", "r2l"])
-@pytest.mark.parametrize("members", [1, 3])
-@pytest.mark.parametrize("kind", [Beam, StochasticBeam])
-def test_forced_scores_equal_the_searchs(direction, members, kind):
-    models = [random_lstm(pipeline(LETTERS), seed, direction, layers=1 + seed % 2) for seed in range(members)]
+@pytest.mark.parametrize(("kind", "members"), TEAMS)
+@pytest.mark.parametrize("decoder", [Beam, StochasticBeam])
+def test_forced_scores_equal_the_searchs(direction, kind, members, decoder):
+    models = random_members(kind, pipeline(LETTERS), members, direction)
     sources = [Source(text, line) for line, text in enumerate(["a", "hello", "ab", "longer line", "cd"])]
-    translator = Translator.load(models, kind(beam_size=6, max_length=5), word_penalty=1.5, seed=1)
-    lists = translator.decode(sources, 6)
-    assert len(lengths := {len(entry.tokens) for entries in lists for entry in entries}) > 1 and 5 in lengths
+    translator = Translator.load(models, decoder(beam_size=12, max_length=3), word_penalty=1.5, seed=1)
+    lists = translator.decode(sources, 12)
+    assert len(lengths := {len(entry.tokens) for entries in lists for entry in entries}) > 1 and 3 in lengths
     forced = translator.system.team().score(
         sources, [[entry.tokens for entry in entries] for entries in lists]
     )

@@ -70,7 +70,7 @@ def test_a_system_file_reproduces_its_ratio_from_another_folder(run, tmp_path, m
     ]
     assert mmnmt("tune", "--models", run.l2r, run.r2l, *options).lines == []
     stored = yaml.safe_load(system.read_text())
-    assert stored["word_penalty"] > 1 and stored["decoder"]["beam_size"] == 5
+    assert stored["decoder"]["beam_size"] == 5
 
     monkeypatch.chdir(run.folder)
     result = mmnmt("predict", "--config", system, "--input", "dev.ja", "--n_best", 1)

@@ -12,6 +12,7 @@ from mmnmt.data.shortlist import Shortlist
 from mmnmt.networks.contract import Network
 from mmnmt.networks.lstm import Lstm
 from mmnmt.networks.model import Model
+from mmnmt.networks.transformer import Transformer
 from mmnmt.text.pipeline import Side, TextPipeline, WordRules
 from mmnmt.text.subwords import EOS, RESERVED, Subwords
 
@@ -84,7 +85,29 @@ def random_lstm(text, seed, direction="l2r", name="lstm", **settings):
     """Untrained, but with sharp distributions over the learnt pieces, and likely to end."""
     torch.manual_seed(seed)
     settings = {"embedding_size": 8, "hidden_size": 12, "initial_range": 1.0} | settings
-    network = Lstm(**settings).build(len(text.source), len(text.target)).eval().requires_grad_(False)
+    return _likely_to_end(Lstm(**settings), text, direction, name)
+
+
+def random_transformer(text, seed, direction="l2r", name="transformer", layers=2):
+    torch.manual_seed(seed)
+    model = _likely_to_end(Transformer(12, 20, 3, layers, layers, tie_output=False), text, direction, name)
+    model.load_network(None).output.weight *= 2
+    model.load_network(None).output.weight[EOS] /= 10
+    return model
+
+
+def random_members(kind, text, count, direction="l2r"):
+    """`kind` is lstm, transformer or mixed."""
+    makers = {"lstm": [random_lstm], "transformer": [random_transformer]}.get(
+        kind, [random_transformer, random_lstm]
+    )
+    return [
+        makers[seed % len(makers)](text, seed + 1, direction, layers=2 - seed % 2) for seed in range(count)
+    ]
+
+
+def _likely_to_end(architecture, text, direction, name):
+    network = architecture.build(*text.sizes).eval().requires_grad_(False)
     network.output.bias[EOS + 1 : len(RESERVED)] = -30
     network.output.bias[EOS] = 1
     return as_model(network, text, direction, name)

@@ -36,6 +36,6 @@ def run(arguments: list[str]) -> None:
     for sample in results["samples"]:
         print(f"  {sample['source']}\n    {sample['translation']}")
     print(f"\n  {'system':<22}{'dev BLEU':>9}{'test BLEU':>11}")
-    for system in results["systems"]:
+    for system in results["systems"] + results["students"]:
         print(f"  {system['name']:<22}{system['dev_bleu']:9.1f}{system['bleu']:11.1f}")
     print(f"\nReport: {options.out / 'report.html'}\nBest on dev: {results['command']}")

@@ -40,6 +40,14 @@ class _Parser(LightningArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         refuse("mmnmt fit", message)
 
+    def get_defaults(self, *arguments: Any, **options: Any) -> Any:
+        # Settings outlive a change of class, so AdamW would inherit SGD's rate and a Transformer the LSTM's
+        # dropout. Without them here, each class fills in its own.
+        defaults = super().get_defaults(*arguments, **options)
+        for part in "network", "optimizer", "schedule":
+            defaults.pop(f"model.{part}.init_args", None)
+        return defaults
+
 
 class FitCLI(LightningCLI):
     def __init__(self, arguments: list[str]) -> None:
@@ -121,7 +129,7 @@ class FitCLI(LightningCLI):
         if is_first_process():
             run_folder.claim(self.folder, resumed, config.overwrite, config.finetune_from)
             config.seed_everything, config.overwrite, config.ckpt_path = module.seed, False, None
-            settings = self.parser.dump(config, skip_none=False)
+            settings = self.parser.dump(config, skip_unset=False)
             run_folder.record_config(self.folder, settings)
             loggers = trainer.loggers
         with wandb_run([logger for logger in loggers if isinstance(logger, WandbLogger)]):

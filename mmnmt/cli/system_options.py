@@ -1,7 +1,8 @@
-"""The options that name a system: models, decoder and how to run them. predict, tune and score share them."""
+"""The options that name a system: models, decoder and how to run them. Four commands share them."""
 
 import sys
-from collections.abc import Sequence
+from argparse import SUPPRESS
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
 from importlib import util
 from itertools import pairwise
@@ -14,7 +15,7 @@ from jsonargparse.typing import Path_fr
 
 from mmnmt import system_file
 from mmnmt.cli.parsing import Parser, add_encoding, command_parser, instantiate, normalized
-from mmnmt.decoding.decoder import DECODERS, find_decoder
+from mmnmt.decoding.decoder import DECODERS, Decoder, find_decoder
 from mmnmt.errors import UserError
 from mmnmt.files import check_format
 from mmnmt.translator import Translator
@@ -31,21 +32,23 @@ class Loaded:
 class SystemParser:
     """A decoder's options are known only once its name is, so `--decoder.*` is checked last."""
 
-    def __init__(self, command: str) -> None:
+    def __init__(self, command: str, has_decoder: bool = True) -> None:
         self.parser = parser = command_parser(command)
         parser.add_argument(
             "--models", type=Path_fr, nargs="+", metavar="CHECKPOINT", help="The models, in any order."
         )
         parser.add_argument("--ckpt_path", type=Path_fr, metavar="CHECKPOINT", help="One model.")
         parser.add_argument(
-            "--weights", type=float, nargs="+", metavar="W", help="Each model's share of its ensemble."
+            "--weights", type=float, nargs="+", metavar="W", help="One for each model. Equal by default."
         )
         parser.add_argument(
             "--decoder",
             type=str | dict[str, Any] | None,
             metavar="NAME",
             help=f"{', '.join(DECODERS)}, or a plug-in's. By default the one that suits the models. "
-            "Give its options as --decoder.beam_size 5; `--decoder.help NAME` lists them.",
+            "Give its options as --decoder.beam_size 5; `--decoder.help NAME` lists them."
+            if has_decoder
+            else SUPPRESS,
         )
         parser.add_argument(
             "--plugins", type=Path_fr, nargs="+", metavar="FILE", help="Python files that register decoders."
@@ -66,7 +69,10 @@ class SystemParser:
         )
         add_encoding(parser)
 
-    def load(self, arguments: Sequence[str]) -> Loaded:
+    def load(
+        self, arguments: Sequence[str], given: Callable[[Namespace], Decoder | None] | None = None
+    ) -> Loaded:
+        """`given` may make the decoder from the options, and may change them."""
         rest, typed = _set_aside_decoder(arguments)
         _check_config_versions(rest)
         options = self.parser.parse_args(rest)
@@ -87,9 +93,12 @@ class SystemParser:
             raise UserError(
                 "no model was given: name checkpoints with --models, or a system file with --config"
             )
+        decoder = given(options) if given else None
+        if decoder and (typed or options.decoder):
+            raise UserError("an n-best list is reranked as it is: leave --decoder out")
         translator = Translator.load(
             models,
-            lambda system: self._decoder(options.decoder, typed, system),
+            decoder or (lambda system: self._decoder(options.decoder, typed, system)),
             options.weights,
             seed=options.seed_everything,
             **{name: options[name] for name in self.load_options},

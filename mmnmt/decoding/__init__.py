@@ -5,6 +5,8 @@ from mmnmt.decoding.bidirectional_rerank import BidirectionalRerank
 from mmnmt.decoding.decoder import Decoder, register
 from mmnmt.decoding.greedy import Greedy
 from mmnmt.decoding.hypothesis import Hypothesis, Source, best_first
+from mmnmt.decoding.list_rerank import ListRerank
+from mmnmt.decoding.mbr import MinimumBayesRisk
 from mmnmt.decoding.stochastic_beam import StochasticBeam
 from mmnmt.decoding.system import System
 
@@ -15,6 +17,8 @@ __all__ = [
     "EnsembleBeam",
     "Greedy",
     "Hypothesis",
+    "ListRerank",
+    "MinimumBayesRisk",
     "Source",
     "StochasticBeam",
     "System",

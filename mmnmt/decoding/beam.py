@@ -7,6 +7,7 @@ from mmnmt.decoding.decoder import Decoder, register
 from mmnmt.decoding.hypothesis import Hypothesis, Source
 from mmnmt.decoding.ranking import ByScore
 from mmnmt.decoding.system import System
+from mmnmt.decoding.team import Team
 from mmnmt.errors import MAX_BEAM_SIZE, UserError, require_range
 
 
@@ -22,18 +23,26 @@ class Beam(Decoder):
     beam_size: int = 10
 
     def decode(self, system: System, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
-        team = self.generators(system)
+        return self.search(system, self.generators(system), sources, n_best)
+
+    def search(
+        self, system: System, team: Team, sources: Sequence[Source], n_best: int
+    ) -> list[list[Hypothesis]]:
         ranking = ByScore(system.length_score, system.execution.prune_gap)
         results = team.search(sources, ranking, self.beam_size, self.limits)
-        return [_first_distinct(team.hypotheses(found), n_best) for found in results]
+        return [first_distinct(team.hypotheses(found), n_best) for found in results]
 
     def check(self, system: System, n_best: int) -> None:
         super().check(system, n_best)
         require_range("beam_size", self.beam_size, 1, MAX_BEAM_SIZE)
-        if n_best > self.beam_size:
+        if n_best > self.list_size:
             raise UserError(
                 f"n_best {n_best} is above the beam size {self.beam_size}: raise --decoder.beam_size"
             )
+
+    @property
+    def list_size(self) -> int:
+        return self.beam_size
 
 
 @register("ensemble_beam")
@@ -42,7 +51,7 @@ class EnsembleBeam(Beam):
     """Beam search on the mean of the members' probabilities. One model is an ensemble of one."""
 
 
-def _first_distinct(hypotheses: Iterable[Hypothesis], count: int) -> list[Hypothesis]:
+def first_distinct(hypotheses: Iterable[Hypothesis], count: int | None = None) -> list[Hypothesis]:
     """Different subwords can spell one text. It is listed once, with its best score."""
     by_text: dict[str, Hypothesis] = {}
     for hypothesis in hypotheses:

@@ -10,6 +10,7 @@ from mmnmt.decoding.length import LengthLimits
 from mmnmt.decoding.system import System
 from mmnmt.decoding.team import Team
 from mmnmt.errors import MAX_LINE_SUBWORDS, UserError, require_range
+from mmnmt.text.pipeline import Side
 
 
 @dataclass(kw_only=True)
@@ -22,7 +23,6 @@ class Decoder(ABC):
     """
 
     name: ClassVar[str]
-    uses_word_penalty: ClassVar[bool] = True
 
     min_length: int = 1
     max_length: int | None = None
@@ -44,7 +44,23 @@ class Decoder(ABC):
         require_range("min_length", self.min_length, 0, MAX_LINE_SUBWORDS)
         if self.max_length is not None:
             require_range("max_length", self.max_length, max(self.min_length, 1), 4 * MAX_LINE_SUBWORDS)
+        system.require_one_language_pair()
+        if not any(system.weights):
+            raise UserError("every model has weight 0: raise one of them")
         self.generators(system)
+
+    def target(self, system: System) -> Side:
+        """The pipeline in whose subwords lengths are counted."""
+        return self.generators(system).target
+
+    @property
+    def uses_word_penalty(self) -> bool:
+        return True
+
+    @property
+    def list_size(self) -> int:
+        """The most hypotheses that it can give for a source."""
+        return 1
 
     @property
     def limits(self) -> LengthLimits:

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from mmnmt.decoding.decoder import Decoder, register
 from mmnmt.decoding.hypothesis import Hypothesis, Source
@@ -16,8 +15,6 @@ from mmnmt.errors import UserError
 class Greedy(Decoder):
     """The most probable token at each step, from one model or an ensemble."""
 
-    uses_word_penalty: ClassVar[bool] = False
-
     def decode(self, system: System, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
         team = self.generators(system)
         results = team.search(sources, ByScore(system.length_score), 1, self.limits)
@@ -27,3 +24,7 @@ class Greedy(Decoder):
         super().check(system, n_best)
         if n_best > 1:
             raise UserError(f"greedy finds one translation, but n_best is {n_best}: use the beam decoder")
+
+    @property
+    def uses_word_penalty(self) -> bool:
+        return False

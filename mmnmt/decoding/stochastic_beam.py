@@ -3,7 +3,6 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from mmnmt.decoding.beam import Beam
 from mmnmt.decoding.decoder import register
@@ -24,8 +23,6 @@ class StochasticBeam(Beam):
         temperature: Below 1 sharpens each step's distribution, and above 1 flattens it.
     """
 
-    uses_word_penalty: ClassVar[bool] = False
-
     temperature: float = 1.0
 
     def decode(self, system: System, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
@@ -39,6 +36,10 @@ class StochasticBeam(Beam):
     def check(self, system: System, n_best: int) -> None:
         super().check(system, n_best)
         require_range("temperature", self.temperature, 0.01, 100)
+
+    @property
+    def uses_word_penalty(self) -> bool:
+        return False
 
     def _weighted(self, team: Team, found: Sequence[Finished]) -> list[Hypothesis]:
         samples = found[: self.beam_size]

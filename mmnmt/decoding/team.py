@@ -19,7 +19,7 @@ from mmnmt.decoding.vocabulary import Vocabulary
 from mmnmt.errors import MAX_LINE_SUBWORDS, UserError
 from mmnmt.log import log
 from mmnmt.networks.contract import Network
-from mmnmt.networks.ensemble import Ensemble, EnsembleState
+from mmnmt.networks.ensemble import Averaging, Ensemble, EnsembleState
 from mmnmt.networks.model import Direction, Model, reorder
 from mmnmt.text.pipeline import Side
 from mmnmt.text.subwords import PAD
@@ -38,7 +38,9 @@ class _Batch:
 class Team:
     """Models of one direction and one target vocabulary, with their weights."""
 
-    def __init__(self, models: Sequence[Model], weights: Sequence[float], execution: Execution) -> None:
+    def __init__(
+        self, models: Sequence[Model], weights: Sequence[float], averaging: Averaging, execution: Execution
+    ) -> None:
         first = models[0]
         for model in models:
             if model.direction != first.direction:
@@ -52,6 +54,7 @@ class Team:
                     "an ensemble: train both on one prepared corpus"
                 )
         self.models, self.weights, self.execution = list(models), list(weights), execution
+        self.averaging: Averaging = averaging
         self.direction: Direction = first.direction
         self.target: Side = first.text.target
 
@@ -114,10 +117,6 @@ class Team:
         _check_lengths(sources, [max(map(len, group)) for group in encoded], "target")
         return self.score(sources, encoded)
 
-    def unload(self) -> None:
-        for model in self.models:
-            model.unload()
-
     def _in_batches(
         self, sources: Sequence[Source], width: int, run: Callable[[_Batch], list[Result]]
     ) -> list[Result]:
@@ -150,7 +149,7 @@ class Team:
             ]
             vocabulary = Vocabulary.of([*wanted, np.fromiter(needed, np.int64)], len(self.target))
             ids = torch.tensor(vocabulary.ids, device=device)
-        ensemble = Ensemble(batch.networks, self.weights, ids)
+        ensemble = Ensemble(batch.networks, self.weights, ids, self.averaging)
         return (
             ensemble,
             ensemble.start([torch.from_numpy(ids).to(device) for ids in batch.sources]),

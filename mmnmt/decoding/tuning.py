@@ -24,6 +24,7 @@ _PENALTIES = np.arange(0, round(MAX_PENALTY * 100) + 1) / 100
 class Trial:
     word_penalty: float
     length_ratio: float
+    score: float | None = None  # dev BLEU or chrF, where that was maximised
 
 
 def tune_word_penalty(

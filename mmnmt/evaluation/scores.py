@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
+from typing import Literal
 
+import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
@@ -11,6 +13,8 @@ from mmnmt.errors import UserError
 from mmnmt.text.languages import WITHOUT_SPACES, language_code
 from mmnmt.text.lines import check_aligned
 from mmnmt.text.pipeline import WordRules
+
+MetricName = Literal["bleu", "chrf"]
 
 _TOKENIZERS = {
     **dict.fromkeys(WITHOUT_SPACES, "char"),
@@ -49,6 +53,29 @@ class Comparison:
     bleu_p_value: float | None
     chrf_interval: float
     chrf_p_value: float | None
+
+
+class AdditiveScore:
+    """BLEU or chrF from counts that add up over sentences, so that trying a choice of texts is cheap."""
+
+    def __init__(self, name: MetricName, references: Sequence[str], rules: WordRules) -> None:
+        self._metric = bleu_metric(rules.language, rules.pretokenized) if name == "bleu" else CHRF()
+        self._references = references
+        self._known: dict[tuple[str, str], list[int]] = {}
+
+    def counts(self, lists: Sequence[Sequence[str]]) -> np.ndarray:
+        """(sentences, texts, counts), for equally many texts of each sentence."""
+        rows = [[(text, ref) for text in texts] for texts, ref in zip(lists, self._references, strict=True)]
+        if new := list({pair for row in rows for pair in row} - self._known.keys()):
+            texts, references = zip(*new, strict=True)
+            # These two methods are what sacreBLEU's own significance tests call.
+            self._known.update(
+                zip(new, self._metric._extract_corpus_statistics(texts, [references]), strict=True)
+            )
+        return np.array([[self._known[pair] for pair in row] for row in rows])
+
+    def score(self, total: np.ndarray) -> float:
+        return float(self._metric._compute_score_from_stats(total.tolist()).score)
 
 
 class Evaluator:

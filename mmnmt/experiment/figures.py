@@ -14,8 +14,9 @@ _STYLES: dict[str, dict[str, Any]] = {
     "l2r": {"color": "#0072b2", "marker": "o"},
     "r2l": {"color": "#d55e00", "marker": "s"},
     "rerank": {"color": "#009e73", "marker": "D"},
+    "student": {"color": "#cc79a7", "marker": "*"},
 }
-_LABELS = {"l2r": "left to right", "r2l": "right to left", "rerank": "reranking"}
+_LABELS = {"l2r": "left to right", "r2l": "right to left", "rerank": "reranking", "student": "student"}
 
 
 def word_penalty(results: Results) -> Figure:
@@ -33,8 +34,8 @@ def word_penalty(results: Results) -> Figure:
 
 def model_count(results: Results) -> Figure:
     figure, (axes,) = _panels("Models in all", "BLEU on test")
-    for kind, style in _STYLES.items():
-        own = [system for system in results["systems"] if system["kind"] == kind]
+    for kind, own in _by_kind(results["systems"]).items():
+        style = _STYLES[kind]
         singles = [system["bleu"] for system in own if system["models"] == 1]
         points = [(system["models"], system["bleu"]) for system in own if system["models"] > 1]
         if singles:
@@ -50,10 +51,9 @@ def model_count(results: Results) -> Figure:
 
 def quality_and_time(results: Results) -> Figure:
     figure, (axes,) = _panels("Milliseconds a sentence (labels: models in all)", "BLEU on test")
-    for kind, style in _STYLES.items():
-        own = [system for system in results["systems"] if system["kind"] == kind]
+    for kind, own in _by_kind(results["systems"] + results["students"]).items():
         times = [1000 / system["sentences_per_second"] for system in own]
-        axes.scatter(times, _column(own, "bleu"), label=_LABELS[kind], **style)
+        axes.scatter(times, _column(own, "bleu"), label=_LABELS[kind], **_STYLES[kind])
         for time, system in zip(times, own, strict=True):
             if system["models"] > 1:
                 axes.annotate(system["models"], (time, system["bleu"]), (6, -3), textcoords="offset points")
@@ -65,9 +65,10 @@ def quality_and_time(results: Results) -> Figure:
 def training(results: Results) -> Figure:
     figure, (loss, bleu) = _panels("Epoch", "Dev loss a token", "Greedy BLEU on dev")
     for name, points in results["training_curves"].items():
-        label = _LABELS[name[:3]] if name.endswith("-1") else None
+        kind, _, number = name.partition("-")
+        label = _LABELS[kind] if number in ("", "1") else None
         for axes, key in (loss, "loss"), (bleu, "bleu"):
-            style = _STYLES[name[:3]] | {"markersize": 3, "linewidth": 1, "alpha": 0.8}
+            style: dict[str, Any] = _STYLES[kind] | {"markersize": 3, "linewidth": 1, "alpha": 0.8}
             axes.plot(_column(points, "epoch"), _column(points, key), label=label, **style)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     loss.legend()
@@ -87,6 +88,11 @@ def _panels(x_label: str, *y_labels: str) -> tuple[Figure, list[Axes]]:
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
     return figure, panels
+
+
+def _by_kind(systems: list[dict[str, Any]]) -> dict[str, list[dict[str, Any]]]:
+    groups = {kind: [system for system in systems if system["kind"] == kind] for kind in _STYLES}
+    return {kind: own for kind, own in groups.items() if own}
 
 
 def _column(rows: list[dict[str, Any]], key: str) -> list[Any]:

@@ -1,9 +1,10 @@
 """The systems that an experiment compares, and what is measured on each."""
 
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,8 +22,9 @@ if TYPE_CHECKING:
 @dataclass(frozen=True)
 class Plan:
     name: str
-    kind: str  # l2r, r2l or rerank
+    kind: str  # l2r, r2l, rerank or student
     members: Sequence[Member]
+    fast: bool = False  # whatever the experiment's setting
 
 
 def plan_systems(members: Sequence[Member], sizes: Sequence[int]) -> list[Plan]:
@@ -41,35 +43,31 @@ def plan_systems(members: Sequence[Member], sizes: Sequence[int]) -> list[Plan]:
 class Bench:
     """Measures systems, or recalls what was measured. torch is imported only if something is new."""
 
-    def __init__(self, settings: Settings, texts: Texts, members: Sequence[Member], out: Path) -> None:
+    def __init__(self, settings: Settings, texts: Texts, out: Path) -> None:
         self.settings, self.texts, self.out = settings, texts, out
-        self._weights = {member.name: sha256(member.checkpoint) for member in members}
+        self._sha256 = cache(sha256)
 
     def measure(self, plan: Plan) -> dict[str, Any]:
         """Tunes on dev, and then decodes test."""
-        slug = plan.name.replace(" + ", "+").replace(" ", "-")
+        slug = re.sub(r"[^\w+]+", "-", plan.name.replace(" + ", "+"))
         folder = self.out / "systems" / f"{slug}-{self._fingerprint(plan, self.settings.length_ratio)}"
-        loaded: list[Translator] = []
-
-        def translator(word_penalty: float) -> "Translator":
-            loaded[:] = loaded or [self._load(plan, word_penalty)]
-            return loaded[0]
-
-        dev = remembered(folder / "dev.json", lambda: self._tune(plan, translator(0), folder))
+        dev = remembered(folder / "dev.json", lambda: self._tune(plan, self.load(plan, 0), folder))
         test_path = folder / f"test-{self.texts.test.fingerprint}.json"
         test = remembered(
-            test_path, lambda: self._decode_test(plan, translator(dev["word_penalty"]), test_path)
+            test_path, lambda: self._decode_test(plan, self.load(plan, dev["word_penalty"]), test_path)
         )
         files = {"system_file": folder / "system.yaml", "translations": test_path.with_suffix(".txt")}
         paths = {name: path.relative_to(self.out).as_posix() for name, path in files.items()}
-        return {"name": plan.name, "kind": plan.kind, "models": len(plan.members), **dev, **test, **paths}
+        configs = " and ".join(dict.fromkeys(member.config for member in plan.members))
+        described = {"name": plan.name, "kind": plan.kind, "models": len(plan.members), "configs": configs}
+        return described | dev | test | paths
 
     def sweep(self, plan: Plan) -> list[dict[str, float]]:
         """BLEU and length ratio on dev at each word penalty."""
         dev = self.texts.dev
 
         def at(word_penalty: float) -> dict[str, float]:
-            translator = self._load(plan, word_penalty)
+            translator = self.load(plan, word_penalty)
             best = [entries[0] for entries in translator.n_best(dev.sources, 1)]
             bleu = self._dev_evaluator.bleu([entry.text for entry in best])
             return {
@@ -81,18 +79,21 @@ class Bench:
         return [
             remembered(
                 self.out / "sweeps" / f"{plan.name}-{self._fingerprint(plan, penalty)}.json",
-                lambda: at(penalty),
+                partial(at, penalty),
             )
             for penalty in sorted(map(float, self.settings.word_penalties))
         ]
 
     def _fingerprint(self, plan: Plan, setting: float) -> str:
-        weights = [self._weights[member.name] for member in plan.members]
+        weights = [self._sha256(member.checkpoint) for member in plan.members]
         return fingerprint(
-            weights, self.texts.dev.fingerprint, self.settings.beam_size, self.settings.fast, setting
+            weights, self.texts.dev.fingerprint, self.settings.beam_size, self._is_fast(plan), setting
         )
 
-    def _load(self, plan: Plan, word_penalty: float) -> "Translator":
+    def _is_fast(self, plan: Plan) -> bool:
+        return plan.fast or self.settings.fast
+
+    def load(self, plan: Plan, word_penalty: float) -> "Translator":
         from mmnmt.decoding import System
         from mmnmt.decoding.decoder import find_decoder
         from mmnmt.translator import Translator
@@ -101,14 +102,16 @@ class Bench:
             return find_decoder(None, system)(**{"beam_size": self.settings.beam_size})
 
         checkpoints = [member.checkpoint for member in plan.members]
-        return Translator.load(checkpoints, decoder, word_penalty=word_penalty, fast=self.settings.fast)
+        return Translator.load(checkpoints, decoder, word_penalty=word_penalty, fast=self._is_fast(plan))
 
     def _tune(self, plan: Plan, translator: "Translator", folder: Path) -> dict[str, float]:
         from mmnmt.system_file import format_system
 
         dev, path = self.texts.dev, folder / "system.yaml"
         tuned = translator.tune(dev.sources, dev.references, self.settings.length_ratio)
-        write_text(path, format_system(translator, tuned, path, {"fast": True} if self.settings.fast else {}))
+        write_text(
+            path, format_system(translator, tuned, path, {"fast": True} if self._is_fast(plan) else {})
+        )
         bleu = self._dev_evaluator.bleu(translator.translate(dev.sources))
         log.info(f"{plan.name}: word penalty {tuned.word_penalty:g}, dev BLEU {bleu:.1f}")
         return {"word_penalty": tuned.word_penalty, "dev_length_ratio": tuned.length_ratio, "dev_bleu": bleu}
@@ -117,7 +120,7 @@ class Bench:
         from mmnmt.experiment.changes import reranking_changes
 
         test = self.texts.test
-        translator.translate(test.sources[:1])  # loads the weights before the clock starts
+        translator.translate(test.sources[:200])  # loads the weights and warms up before the clock starts
         began = time.perf_counter()
         lists = translator.n_best(test.sources, self.settings.beam_size)
         seconds = time.perf_counter() - began

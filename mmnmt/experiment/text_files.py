@@ -42,6 +42,7 @@ class Split:
 @dataclass(frozen=True)
 class Texts:
     corpus: Path  # prepared
+    train: list[Path]
     dev: Split
     test: Split
 
@@ -74,7 +75,7 @@ def gather(settings: CorpusSettings, beside_config: Path, out: Path) -> Texts:
             log.info(
                 f"prepared {summary.pairs_kept:,} pairs, and dropped {sum(summary.pairs_dropped.values()):,}"
             )
-    return Texts(corpus, dev_split, test_split)
+    return Texts(corpus, train, dev_split, test_split)
 
 
 def _fetch(download: Download, name: str, folder: Path) -> Path:

@@ -23,7 +23,7 @@ def log_summary(settings: Settings, results: dict[str, Any], figures: dict[str, 
         raise UserError(
             f"wandb cannot start ({error}): run `wandb login`, or set WANDB_MODE=offline"
         ) from None
-    systems, changes = results["systems"], results["systems"][-1]["changes"]
+    systems, changes = results["systems"] + results["students"], results["systems"][-1]["changes"]
     columns = list(systems[0])
     examples = [
         [

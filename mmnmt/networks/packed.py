@@ -33,13 +33,13 @@ def pack(network: Network, precision: Precision, keep_output_rows: bool) -> None
     device = next(network.parameters()).device
     if precision == "int8" and not has_int8(device):
         raise UserError("int8 runs on x86 processors only: use --precision float32 or bfloat16")
-    bounds = network.input_bounds() if precision == "int8" else {}
+    bounds = network.input_bounds()
     for name, layer in list(network.named_modules()):
         if isinstance(layer, Linear):
             bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias.clone()
             packed: PackedLinear
-            if layer in bounds:
-                packed = Int8Linear.quantize(layer.weight, bias, bounds[layer])
+            if precision == "int8":
+                packed = Int8Linear.quantize(layer.weight, bias, bounds.get(layer))
             else:
                 dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
                 packed = FloatLinear(layer.weight.to(dtype), bias.to(dtype))
@@ -62,12 +62,12 @@ class PackedLinear(nn.Module, ABC):
         self.rows = self.rows.clone() if keep_rows or self.packed is None else None
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rows = self._converted(inputs.flatten(0, -2))
+        rows = inputs.flatten(0, -2)
         count = len(rows)
         if rows.is_cpu and (spare := _spare_rows(count)):
-            outputs = self._multiply(functional.pad(rows, (0, 0, 0, spare)))[:count]
+            outputs = self._apply_to(functional.pad(rows, (0, 0, 0, spare)))[:count]
         else:
-            outputs = self._multiply(rows)
+            outputs = self._apply_to(rows)
         return outputs if inputs.ndim == 2 else outputs.unflatten(0, inputs.shape[:-1])
 
     def unrolled(self) -> Projection:
@@ -81,10 +81,7 @@ class PackedLinear(nn.Module, ABC):
     def _reordered(self, weight: Tensor) -> Tensor | None: ...
 
     @abstractmethod
-    def _converted(self, rows: Tensor) -> Tensor: ...
-
-    @abstractmethod
-    def _multiply(self, rows: Tensor) -> Tensor: ...
+    def _apply_to(self, rows: Tensor) -> Tensor: ...
 
 
 def _spare_rows(count: int) -> int:
@@ -102,37 +99,35 @@ class FloatLinear(PackedLinear):
             return torch.ops.mkldnn._reorder_linear_weight(weight, 64)
         return None
 
-    def _converted(self, rows: Tensor) -> Tensor:
-        return rows.to(self.bias.dtype).contiguous()
-
-    def _multiply(self, rows: Tensor) -> Tensor:
+    def _apply_to(self, rows: Tensor) -> Tensor:
         weight = self.rows if self.packed is None else self.packed
         assert weight is not None
-        return product(rows, weight, self.bias).float()
+        return product(rows.to(self.bias.dtype).contiguous(), weight, self.bias).float()
 
 
 class Int8Linear(PackedLinear):
-    """Weights have a scale for each row. Inputs have one fixed scale, so no row depends on its batch."""
+    """Weights have a scale for each row. Inputs have a fixed scale or their own, and never their batch's."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, scales: Tensor, input_scale: float) -> None:
+    def __init__(self, weight: Tensor, bias: Tensor, scales: Tensor, input_bound: float | None) -> None:
         super().__init__(weight, bias)
-        self.scales, self.input_scale = scales, input_scale
+        self.scales, self.input_bound = scales, input_bound
         self.zero_points = torch.zeros(len(scales), dtype=torch.int64)
-        self.offset = torch.tensor(_input_levels() + 1.5)  # the half makes truncation round
+        self.levels = _input_levels()
+        self.offset = torch.tensor(self.levels + 1.5)  # the half makes truncation round
+        # Inputs are shifted to be unsigned, and this takes the shift out again.
+        self.unshift = -(self.levels + 1) * weight.sum(dim=1, dtype=torch.int32) * scales
+        if input_bound:
+            self.unshift += bias
 
     @classmethod
-    def quantize(cls, weight: Tensor, bias: Tensor, input_bound: float) -> "Int8Linear":
-        weight_steps = weight.abs().amax(dim=1).clamp(min=1e-12) / 127
-        levels = (weight / weight_steps[:, None]).round_()
-        input_scale = _input_levels() / max(input_bound, 1e-12)
-        scales = weight_steps / input_scale
-        # Inputs are shifted to be unsigned, and the bias takes the shift out again.
-        bias = bias - (_input_levels() + 1) * levels.sum(dim=1) * scales
-        return cls(levels.to(torch.int8), bias, scales, input_scale)
+    def quantize(cls, weight: Tensor, bias: Tensor, input_bound: float | None) -> "Int8Linear":
+        steps = weight.abs().amax(dim=1).clamp(min=1e-12) / 127
+        levels = (weight / steps[:, None]).round_().to(torch.int8)
+        return cls(levels, bias, steps * (input_bound or 1) / _input_levels(), input_bound)
 
     def subset(self, outputs: Tensor) -> "Int8Linear":
         assert self.rows is not None
-        layer = Int8Linear(self.rows[outputs], self.bias[outputs], self.scales[outputs], self.input_scale)
+        layer = Int8Linear(self.rows[outputs], self.bias[outputs], self.scales[outputs], self.input_bound)
         if not _has_vnni():  # else packing would cost more than it saves over one batch
             layer.pack(keep_rows=False)
         return layer
@@ -140,15 +135,20 @@ class Int8Linear(PackedLinear):
     def _reordered(self, weight: Tensor) -> Tensor:
         return torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
 
-    def _converted(self, rows: Tensor) -> Tensor:
-        return torch.add(self.offset, rows, alpha=self.input_scale).to(torch.uint8)
+    def _apply_to(self, rows: Tensor) -> Tensor:
+        if self.input_bound:
+            return self._multiply(torch.add(self.offset, rows, alpha=self.levels / self.input_bound))
+        bounds = rows.abs().amax(dim=1, keepdim=True).clamp_(min=1e-12)
+        products = self._multiply(torch.addcmul(self.offset, rows, self.levels / bounds))
+        return torch.addcmul(self.bias, products, bounds, out=products)
 
-    def _multiply(self, rows: Tensor) -> Tensor:
+    def _multiply(self, shifted: Tensor) -> Tensor:
+        rows = shifted.to(torch.uint8)
         if self.packed is None:
             assert self.rows is not None
             sums = torch._int_mm(rows, self.rows.T).float()
-            return torch.addcmul(self.bias, sums, self.scales, out=sums)
-        weights = self.packed, self.scales, self.zero_points, self.bias
+            return torch.addcmul(self.unshift, sums, self.scales, out=sums)
+        weights = self.packed, self.scales, self.zero_points, self.unshift
         return torch.ops.onednn.qlinear_pointwise(
             rows, 1.0, 0, *weights, 1.0, 0, torch.float32, "none", [], ""
         )

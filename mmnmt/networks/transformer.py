@@ -5,7 +5,7 @@ Shapes: D is the width, and A the number of attention heads.
 """
 
 from dataclasses import dataclass, replace
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -85,8 +85,8 @@ class TransformerNetwork(Network):
         self.source_embedding = (
             self.target_embedding if is_shared else nn.Parameter(torch.empty(source_types, width))
         )
-        self.source_layers = nn.ModuleList(_Layer(settings) for _ in range(settings.source_layers))
-        self.target_layers = nn.ModuleList(_Layer(settings, True) for _ in range(settings.target_layers))
+        self.source_layers: Any = nn.ModuleList(_Layer(settings) for _ in range(settings.source_layers))
+        self.target_layers: Any = nn.ModuleList(_Layer(settings, True) for _ in range(settings.target_layers))
         self.source_norm, self.target_norm = nn.LayerNorm(width), nn.LayerNorm(width)
         self.to_memory = nn.ModuleList(Linear(width, 2 * width) for _ in self.target_layers)
         self.output = Linear(width, target_types)

@@ -1,0 +1,101 @@
+"""int8, bfloat16, pruning and the shortlist, and the GPU where there is one."""
+
+import numpy as np
+import pytest
+import torch
+from conftest import tiny_fit
+from torch import nn
+
+from mmnmt import Translator
+from mmnmt.data.shortlist import Shortlist
+from mmnmt.networks import packed
+from mmnmt.networks.packed import Int8Linear, has_int8
+
+needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="int8 needs an x86 processor")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+
+
+def n_best(run, models, **options):
+    translator = Translator.load(models, **{"word_penalty": 0.5, "device": "cpu", "seed": 1} | options)
+    return translator.n_best(run.dev_ja.read_text().splitlines(), 3)
+
+
+def assert_close(found, exact, tolerance):
+    assert [entries[0].text for entries in found] == [entries[0].text for entries in exact]
+    assert [entries[0].total for entries in found] == pytest.approx(
+        [e[0].total for e in exact], abs=tolerance
+    )
+
+
+@needs_int8
+@pytest.mark.parametrize("vnni", [False, True])
+@pytest.mark.parametrize("bound", [None, 1.0])
+def test_int8_is_near_float32_and_a_row_does_not_depend_on_its_batch(bound, vnni, monkeypatch):
+    if vnni and not packed._has_vnni():
+        pytest.skip("needs VNNI")
+    monkeypatch.setattr(packed, "_has_vnni", lambda: vnni)
+    torch.manual_seed(0)
+    exact, rows = nn.Linear(64, 200).requires_grad_(False), torch.rand(13, 64) * 2 - 1
+    rows[0], rows[1], rows[2] = 1, -1, 0  # the extremes, which could overflow
+    if bound is None:
+        rows[3] *= 1000
+    layer = Int8Linear.quantize(exact.weight, exact.bias, bound)
+    layer.pack(keep_rows=True)
+    assert ((layer(rows) - exact(rows)).abs() / rows.abs().amax(1, keepdim=True).clamp(min=1)).max() < 0.03
+    torch.testing.assert_close(layer(rows[4:5]), layer(rows)[4:5])
+    chosen = torch.tensor([3, 50, 199])
+    torch.testing.assert_close(layer.subset(chosen)(rows), layer(rows)[:, chosen], atol=1e-3, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        pytest.param({"precision": "int8"}, marks=needs_int8),
+        {"precision": "bfloat16"},
+        {"prune": 2},
+        {"shortlist": True},
+        {"fast": True},
+    ],
+)
+def test_each_shortcut_stays_near_the_exact_result(run, transformer, options):
+    for models in [run.l2r], [run.l2r, run.l2rb], [run.l2r, run.r2l, transformer]:
+        found, exact = n_best(run, models, **options), n_best(run, models)
+        assert_close(found, exact, 0.2)
+        assert found != exact
+
+
+def test_sampling_is_never_pruned_or_shortlisted(run):
+    options = {"decoder": "stochastic_beam", "precision": "float32"}
+    assert n_best(run, [run.l2r], fast=True, prune=0.1, **options) == n_best(run, [run.l2r], **options)
+
+
+def test_scores_are_never_shortlisted_into_impossibility(run):
+    pair = ["私は熱があります。"], ["Zebra 𠮷!"]
+    assert -1000 < Translator.load(run.l2r, fast=True).score(*pair)[0] < -20
+
+
+def test_the_shortlist_finds_each_subwords_translation():
+    draws = np.random.default_rng(0)
+    source = draws.integers(3, 1000, 40_000)
+    target = draws.permuted((1002 - source).reshape(-1, 8), axis=1).ravel()
+    shortlist = Shortlist.learn((source, target), (np.full(5000, 8),) * 2, (1000, 1000))
+    for subword in range(3, 1000):
+        assert 1002 - subword in (allowed := shortlist.allowed(np.array([subword])))
+    assert len(set(allowed)) < 400
+
+
+@needs_gpu
+@pytest.mark.parametrize("decoder", ["bidirectional_rerank", "stochastic_beam"])
+@pytest.mark.parametrize(("options", "tolerance"), [({}, 1e-2), ({"precision": "bfloat16"}, 0.3)])
+def test_a_gpu_decodes_as_the_cpu_does(run, transformer, decoder, options, tolerance):
+    models = [run.r2l, transformer] + [run.l2r] * (decoder == "bidirectional_rerank")
+    found = n_best(run, models, decoder=decoder, device="cuda", **options)
+    assert_close(found, n_best(run, models, decoder=decoder), tolerance)
+
+
+@needs_gpu
+def test_a_gpu_trains_a_model_that_the_cpu_can_use(run, mmnmt, tmp_path):
+    options = ["--trainer.accelerator", "gpu", "--model.prefer_bfloat16", "true"]
+    assert mmnmt(*tiny_fit(run.corpus, tmp_path, *options)).status == 0
+    lines = [entries[0].text for entries in n_best(run, [tmp_path / "best.ckpt"])]
+    assert sum(map(str.__eq__, lines, run.dev_en.read_text().splitlines())) >= 18
