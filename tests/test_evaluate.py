@@ -55,3 +55,19 @@ def test_unequal_line_counts_are_refused(mmnmt, files):
     mmnmt("evaluate", "--reference", reference, "--target_lang", "en", output).refused(
         output, "1 lines", reference, 2
     )
+
+
+def test_significance_equals_the_sacrebleu_commands(mmnmt, run, tmp_path):
+    lines = run.dev_en.read_text().splitlines()
+    outputs = [
+        write_lines(tmp_path / old, [line.replace(old, "the") for line in lines]) for old in ("has", "some")
+    ]
+    command = [sys.executable, "-m", "sacrebleu", run.dev_en, "-i", *outputs, "--paired-bs", "-f", "json"]
+    expected = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)[1]["BLEU"]
+    result = mmnmt(
+        "evaluate", "--reference", run.dev_en, "--target_lang", "en", "--significance", "--json", *outputs
+    )
+    found = json.loads(result.out)[str(outputs[1])]
+    assert [found["bleu_p_value"], found["bleu_interval"]] == pytest.approx(
+        [expected["p_value"], expected["ci"]]
+    )

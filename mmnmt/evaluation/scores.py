@@ -1,7 +1,6 @@
 """Corpus scores by sacreBLEU, with the tokenizer that the target language needs."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass
 from typing import Literal
 
@@ -64,8 +63,12 @@ class AdditiveScore:
         self._known: dict[tuple[str, str], list[int]] = {}
 
     def counts(self, lists: Sequence[Sequence[str]]) -> np.ndarray:
-        """(sentences, texts, counts), for equally many texts of each sentence."""
-        rows = [[(text, ref) for text in texts] for texts, ref in zip(lists, self._references, strict=True)]
+        """(sentences, texts, counts). A short list is repeated to the length of the longest."""
+        width = max(map(len, lists))
+        rows = [
+            [(texts[index % len(texts)], reference) for index in range(width)]
+            for texts, reference in zip(lists, self._references, strict=True)
+        ]
         if new := list({pair for row in rows for pair in row} - self._known.keys()):
             texts, references = zip(*new, strict=True)
             # These two methods are what sacreBLEU's own significance tests call.
@@ -76,6 +79,14 @@ class AdditiveScore:
 
     def score(self, total: np.ndarray) -> float:
         return float(self._metric._compute_score_from_stats(total.tolist()).score)
+
+    def oracle(self, lists: Sequence[Sequence[str]]) -> float:
+        """The score after each sentence in turn has changed its first text for the one that helps most."""
+        counts = self.counts(lists)
+        total = counts[:, 0].sum(axis=0)
+        for own in counts:
+            total = max(total - own[0] + own, key=self.score)
+        return self.score(total)
 
 
 class Evaluator:
@@ -118,16 +129,6 @@ class Evaluator:
 
     def bleu(self, translations: Sequence[str]) -> float:
         return float(self._bleu.corpus_score(translations, None).score)
-
-    def oracle_bleu(self, lists: Sequence[Sequence[str]]) -> float:
-        """Corpus BLEU of each list's entry with the highest sentence BLEU."""
-        judge = copy(self._bleu)
-        judge.effective_order = True
-        best = [
-            max(texts, key=lambda text: judge.sentence_score(text, [reference]).score)
-            for texts, reference in zip(lists, self._references, strict=True)
-        ]
-        return self.bleu(best)
 
     def compare(self, outputs: Sequence[Sequence[str]]) -> list[Comparison]:
         """Test each output against the first, with sacreBLEU's 1,000 resamples and its fixed seed."""

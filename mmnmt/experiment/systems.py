@@ -8,7 +8,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmnmt.evaluation.scores import Evaluator
+from mmnmt.evaluation.scores import AdditiveScore, Evaluator
 from mmnmt.experiment.members import Member
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint, remembered, sha256, write_text
@@ -131,7 +131,8 @@ class Bench:
         scores["length_ratio"] = _subword_ratio(translator, [entries[0] for entries in lists], test)
         if plan.kind == "rerank":
             scores["changes"] = reranking_changes(test, lists, translator.system.length_score.word_penalty)
-        oracle = self.test_evaluator.oracle_bleu([[entry.text for entry in entries] for entries in lists])
+        bleu = AdditiveScore("bleu", test.references, translator.system.models[0].text.target.rules)
+        oracle = bleu.oracle([[entry.text for entry in entries] for entries in lists])
         return {**scores, "oracle_bleu": oracle, "sentences_per_second": len(lists) / seconds}
 
     @cached_property

@@ -69,6 +69,9 @@ class TranslationModule(LightningModule):
     def data(self) -> CorpusData:
         return self.trainer.datamodule  # type: ignore[attr-defined]
 
+    def setup(self, stage: str) -> None:
+        self.seed = self.trainer.strategy.broadcast(self.seed)  # given none, each process drew its own
+
     def loss(self, batch: Batch, smoothing: float = 0.0, scale: float = 1.0) -> Tensor:
         """Summed over the target's tokens, EOS included."""
         hidden, _ = self.network.advance(batch.target[:, :-1], self.network.start(batch.source))

@@ -1,9 +1,10 @@
 """Eole, on mmnmt's weights.
 
-Its encoder reads padding, so a sentence scores as ours does only if none in its batch is longer.
+Its LSTM encoder reads padding, so a sentence scores as ours does only if none in its batch is longer.
 """
 
 import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -20,6 +21,26 @@ from torch_peer import SEARCH_OPTIONS, SPECIALS, Batch, TorchPeer, stored_vocabu
 _RENAMED = {
     "encoder.embeddings.make_embedding.emb_luts.0.weight": "src_emb.embeddings.weight",
     "decoder.embeddings.make_embedding.emb_luts.0.weight": "tgt_emb.embeddings.weight",
+}
+# A Transformer's parts. Several names cut a stacked matrix up.
+_OUTER_PARTS = {
+    "source_embedding": "src_emb.embeddings",
+    "target_embedding": "tgt_emb.embeddings",
+    "source_norm": "encoder.layer_norm",
+    "target_norm": "decoder.layer_norm",
+    "output": "generator",
+}
+_LAYER_PARTS = {
+    "own_norm": "input_layernorm",
+    "to_own": "self_attn.linear_query self_attn.linear_keys self_attn.linear_values",
+    "from_own": "self_attn.final_linear",
+    "source_norm": "precontext_layernorm",
+    "to_source": "context_attn.linear_query",
+    "to_memory": "context_attn.linear_keys context_attn.linear_values",
+    "from_source": "context_attn.final_linear",
+    "inner_norm": "post_attention_layernorm",
+    "widen": "mlp.gate_up_proj",
+    "narrow": "mlp.down_proj",
 }
 
 
@@ -53,6 +74,19 @@ class Eole(TorchPeer):
 
 
 def _network(model: Exported) -> dict[str, Any]:
+    if model.heads:
+        return {
+            "architecture": "transformer",
+            "embeddings": {
+                "word_vec_size": model.hidden_size,
+                "position_encoding_type": "SinusoidalInterleaved",
+            },
+            "layers": model.layers,
+            "hidden_size": model.hidden_size,
+            "heads": model.heads,
+            "transformer_ff": model.feed_forward,
+            **dict.fromkeys(["add_qkvbias", "add_final_linear_bias", "add_ffnbias"], True),
+        }
     return {
         "architecture": "custom",  # "rnn" would force a one-way encoder
         "embeddings": {"word_vec_size": model.embedding_size, "position_encoding_type": None},
@@ -66,11 +100,38 @@ def _network(model: Exported) -> dict[str, Any]:
 
 def _write_checkpoint(model: Exported, folder: Path) -> None:
     weights = torch.load(model.weights_file, mmap=True)
-    renamed = {_RENAMED.get(name, name): weight for name, weight in weights.items()}
+    renamed = _transformer(weights) if model.heads else {_RENAMED.get(n, n): w for n, w in weights.items()}
     save_file(renamed, folder / "model.00.safetensors")
     config = {"model": _network(model), "src_vocab": "", "tgt_vocab": ""}
     (folder / "config.json").write_text(json.dumps(config))
     (folder / "vocab.json").write_text(json.dumps(stored_vocabularies(model)))
+
+
+def _transformer(ours: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
+    # Its sines and cosines alternate where ours stand in two halves, so the width is put in that order.
+    order = torch.arange(ours["source_embedding"].shape[1]).view(2, -1).T.flatten()
+    theirs = {}
+    for name, weight in ours.items():
+        *place, part, kind = (
+            re.sub(r"to_memory\.(\d+)", r"target_layers.\1.to_memory", name)
+            .replace("_embedding", "_embedding.weight")
+            .split(".")
+        )
+        if part.endswith("norm") or part in ("from_own", "from_source", "narrow"):
+            weight = weight[order]
+        elif weight.ndim == 2:
+            weight = weight[:, order]
+        prefix = (
+            f"{'encoder' if place[0] == 'source_layers' else 'decoder'}.transformer_layers.{place[1]}."
+            if place
+            else ""
+        )
+        names = (_LAYER_PARTS if place else _OUTER_PARTS)[part].split()
+        theirs |= {
+            f"{prefix}{new}.{kind}": piece.clone()
+            for new, piece in zip(names, weight.chunk(len(names)), strict=True)
+        }
+    return theirs
 
 
 if __name__ == "__main__":

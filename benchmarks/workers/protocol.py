@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
-Ids = list[int]  # a sentence, without BOS and EOS
+Ids = list[int]  # a sentence, without BOS and EOS. mmnmt's worker is sent the text instead
 Reply = dict[str, Any]
 Result = TypeVar("Result")
 
@@ -24,7 +24,7 @@ class Setup:
     rescorers: list[str] = field(default_factory=list)
     threads: int = 2
     device: Literal["cpu", "cuda"] = "cpu"
-    precision: Literal["float32", "int8"] = "float32"
+    precision: Literal["float32", "int8", "fast"] = "float32"  # the last is mmnmt's --fast
 
 
 @dataclass(frozen=True)

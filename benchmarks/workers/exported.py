@@ -22,6 +22,8 @@ class Exported:
     hidden_size: int
     layers: int
     tie_output: bool
+    heads: int = 0  # 0 for an LSTM
+    feed_forward: int = 0
 
     @classmethod
     def read(cls, folder: str) -> "Exported":

@@ -12,26 +12,26 @@ from mmnmt.networks.lstm import Lstm
 
 
 def export(checkpoint: Path, folder: Path) -> None:
-    """Write `shape.json` and `weights.pt`. Tokens keep their ids."""
+    """Write `shape.json` and `weights.pt`. Tokens keep their ids. An LSTM gets OpenNMT-py's names."""
     stored = read_checkpoint(checkpoint)
     settings, weights = stored_architecture(stored), stored_weights(stored)
-    if not isinstance(settings, Lstm):
-        raise ValueError(f"the peers are set up for LSTM networks, and {checkpoint} is a {settings.name}")
     shape = {
         "source_types": len(weights["source_embedding"]),
         "target_types": len(weights["target_embedding"]),
-        "embedding_size": settings.embedding_size,
-        "hidden_size": settings.hidden_size,
-        "layers": settings.layers,
-        "tie_output": settings.tie_output,
     }
+    if isinstance(settings, Lstm):
+        shape |= {name: getattr(settings, name) for name in ("embedding_size", "hidden_size", "layers")}
+        weights = _as_opennmt(weights, settings)
+    else:
+        shape |= {"embedding_size": settings.width, "hidden_size": settings.width, "heads": settings.heads}
+        shape |= {"layers": settings.target_layers, "feed_forward": settings.feed_forward}
+    shape["tie_output"] = settings.tie_output
     folder.mkdir(parents=True, exist_ok=True)
     shutil.rmtree(folder / "converted", ignore_errors=True)  # the workers' copies of an earlier export
     (folder / "shape.json").write_text(json.dumps(shape))
     # Each tensor gets its own storage, since safetensors refuses views and ties.
     separate = {
-        name: weight.float().clone(memory_format=torch.contiguous_format)
-        for name, weight in _as_opennmt(weights, settings).items()
+        name: weight.float().clone(memory_format=torch.contiguous_format) for name, weight in weights.items()
     }
     torch.save(separate, folder / "weights.pt")
 

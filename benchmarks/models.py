@@ -1,0 +1,110 @@
+"""The benchmark's models. Each is made on first use and kept in the work folder."""
+
+import random
+import shutil
+import subprocess
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from mmnmt.checkpoint import describe, write_checkpoint
+from mmnmt.data.shortlist import Shortlist
+from mmnmt.networks.lstm import Lstm
+from mmnmt.text.pipeline import Side, TextPipeline, WordRules
+from mmnmt.text.subwords import RESERVED, Subwords
+
+_CHARACTERS = [chr(0x4E00 + index) for index in range(21_000 - len(RESERVED))]  # one subword each
+_CORPORA = {  # languages, and the options of `prepare`
+    "tanaka50k": ("ja", "en", "--pretokenized --vocab_size 4000"),
+    "enja-raw": ("ja", "en", "--vocab_size 16000"),
+    "multi30k": ("en", "de", "--pretokenized --vocab_size 8000 --joint_vocab"),
+}
+_TRAINED = {  # corpus, and the options of `fit`
+    "small": ("tanaka50k", "--config small --seed_everything 1"),
+    "l2r-1": ("tanaka50k", "--config quick --seed_everything 1"),
+    "r2l-1": ("tanaka50k", "--config quick --seed_everything 2 --model.direction r2l"),
+    "l2r-2": ("tanaka50k", "--config quick --seed_everything 3"),
+    "r2l-2": ("tanaka50k", "--config quick --seed_everything 4 --model.direction r2l"),
+    "enja": ("enja-raw", "--config quick --seed_everything 1 --trainer.max_epochs 3"),
+    "transformer": ("multi30k", "--config transformer_tiny --seed_everything 1"),
+}
+
+
+@dataclass(frozen=True)
+class Models:
+    data: Path
+    work: Path
+
+    def checkpoint(self, name: str) -> Path:
+        """`small#2` is a copy of `small`: a second member that costs as much, with no more training."""
+        path = self.work / "models" / f"{name}.ckpt"
+        if not path.exists():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            if name.startswith("paper"):
+                _write_untrained(path, seed=int(name.partition("#")[2] or 1))
+            else:
+                shutil.copy(
+                    self.checkpoint(name.partition("#")[0]) if "#" in name else self._train(name), path
+                )
+        return path
+
+    def pairs(self, name: str, *splits: str) -> tuple[list[str], list[str]]:
+        """The text that goes with a model. The untrained one gets 16 and 14 random subwords a sentence."""
+        if name == "paper":
+            draws = random.Random(0)
+            sources, targets = (
+                ["".join(draws.choices(_CHARACTERS, k=size - 1)) for _ in range(2000)] for size in (16, 14)
+            )
+            return sources, targets
+        corpus = _TRAINED[name][0]
+        sources, targets = (
+            [
+                line
+                for split in splits
+                for line in (self.data / corpus / f"{split}.{code}").read_text("utf-8").split("\n")[:-1]
+            ]
+            for code in _CORPORA[corpus][:2]
+        )
+        return sources, targets
+
+    def _train(self, name: str) -> Path:
+        corpus_name, options = _TRAINED[name]
+        source, target, preparing = _CORPORA[corpus_name]
+        corpus, run = self.work / "corpora" / corpus_name, self.work / "runs" / name
+        if not corpus.exists():
+            train, dev = (
+                [self.data / corpus_name / f"{split}.{code}" for code in (source, target)]
+                for split in ("train", "dev")
+            )
+            languages = "--source_lang", source, "--target_lang", target
+            mmnmt(
+                "prepare", *languages, "--train", *train, "--dev", *dev, "--out", corpus, *preparing.split()
+            )
+        mmnmt(
+            "fit",
+            *options.split(),
+            "--data.dir",
+            corpus,
+            "--trainer.default_root_dir",
+            run,
+            "--ckpt_path",
+            "last",
+        )
+        return run / "best.ckpt"
+
+
+def mmnmt(*arguments: object) -> None:
+    subprocess.run([sys.executable, "-m", "mmnmt", *map(str, arguments)], check=True, stdout=sys.stderr)
+
+
+def _write_untrained(path: Path, seed: int) -> None:
+    side = Side(WordRules("xx", pretokenized=True, nfkc=False), Subwords(RESERVED + _CHARACTERS, []))
+    text = TextPipeline(side, side)
+    torch.manual_seed(seed)
+    weights = {f"network.{name}": weight for name, weight in Lstm().build(*text.sizes).state_dict().items()}
+    shortlist = Shortlist(np.arange(len(side)), np.zeros((len(side), 1), np.int32))
+    entry = describe(Lstm(), text, shortlist, "r2l" if seed > 16 else "l2r") | {"word_penalty": 0.0}
+    write_checkpoint({"state_dict": weights, "mmnmt": entry}, path)

@@ -1,0 +1,76 @@
+"""CTranslate2, on the weights of one mmnmt Transformer."""
+
+from pathlib import Path
+from typing import Any
+
+import ctranslate2
+import numpy as np
+from ctranslate2.specs import TransformerSpec
+from exported import Exported, as_text
+from protocol import Reply, Setup, Translate, serve, timed
+
+_SPECIALS = ["<unk>", "<s>", "</s>"]
+
+
+class CTranslate2:
+    def __init__(self, setup: Setup) -> None:
+        (model,) = map(Exported.read, setup.models)
+        folder = model.converted("ctranslate2", _write_model)
+        threads = {"inter_threads": setup.threads, "intra_threads": 1}  # a batch for each core is its fastest
+        self.translator = ctranslate2.Translator(
+            str(folder), setup.device, compute_type=setup.precision, **threads
+        )
+
+    def translate(self, request: Translate) -> Reply:
+        sources = [line.split() for line in as_text(request.sources)]
+        options = {"beam_size": request.beam_size, "num_hypotheses": request.n_best, "length_penalty": 0}
+        options |= {"max_batch_size": request.batch_size, "return_scores": True, "disable_unk": True}
+        results, seconds = timed(lambda: self.translator.translate_batch(sources, **options))
+        nbest = [
+            [
+                {"tokens": [int(token) for token in tokens if token.isdecimal()], "score": score}
+                for tokens, score in zip(result.hypotheses, result.scores, strict=True)
+            ]
+            for result in results
+        ]
+        return {"seconds": seconds, "nbest": nbest}
+
+
+def _write_model(model: Exported, folder: Path) -> None:
+    import torch
+
+    weights = {name: weight.numpy() for name, weight in torch.load(model.weights_file).items()}
+    spec = TransformerSpec.from_config(model.layers, model.heads)
+
+    def fill(part: Any, name: str) -> None:
+        fields = ("gamma", "beta") if name.endswith("norm") else ("weight", "bias")
+        for field, kind in zip(fields, ("weight", "bias"), strict=True):
+            setattr(part, field, weights[f"{name}.{kind}"])
+
+    angles = np.arange(1000)[:, None] * 10_000 ** (np.arange(0, model.hidden_size, 2) / -model.hidden_size)
+    spec.encoder.embeddings[0].weight = weights["source_embedding"]
+    spec.decoder.embeddings.weight = weights["target_embedding"]
+    fill(spec.decoder.projection, "output")
+    for side, half in ("source", spec.encoder), ("target", spec.decoder):
+        half.position_encodings.encodings = np.hstack([np.sin(angles), np.cos(angles)]).astype(np.float32)
+        fill(half.layer_norm, f"{side}_norm")
+        for depth, layer in enumerate(half.layer):
+            parts = [layer.self_attention.layer_norm, *layer.self_attention.linear]
+            parts += [layer.ffn.layer_norm, layer.ffn.linear_0, layer.ffn.linear_1]
+            names = ["own_norm", "to_own", "from_own", "inner_norm", "widen", "narrow"]
+            if side == "target":
+                parts += [layer.attention.layer_norm, *layer.attention.linear[::2]]
+                names += ["source_norm", "to_source", "from_source"]
+                fill(layer.attention.linear[1], f"to_memory.{depth}")
+            for part, name in zip(parts, names, strict=True):
+                fill(part, f"{side}_layers.{depth}.{name}")
+    source, target = model.vocabularies(_SPECIALS)
+    spec.register_source_vocabulary(source)
+    spec.register_target_vocabulary(target)
+    spec.validate()
+    spec.optimize()
+    spec.save(str(folder))
+
+
+if __name__ == "__main__":
+    serve(CTranslate2)

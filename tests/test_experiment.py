@@ -1,0 +1,240 @@
+"""The experiment from end to end, and what a rerun reuses."""
+
+import hashlib
+import json
+import os
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+import time
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
+from pathlib import Path
+
+import pytest
+import sacrebleu
+import yaml
+from conftest import TINY_CONFIG, finish, start, write_lines
+
+from mmnmt import UserError
+from mmnmt.cli import main
+from mmnmt.configs_folder import SHIPPED
+from mmnmt.data.corpus import Corpus
+from mmnmt.experiment import crew
+from mmnmt.experiment.report import write_report
+from mmnmt.experiment.settings import CorpusSettings, Download
+from mmnmt.experiment.systems import Bench
+from mmnmt.experiment.text_files import gather
+
+FILES = {"train": ["train.ja", "train.en"], "dev": ["dev.ja", "dev.en"], "test": ["test.ja", "test.en"]}
+MARKUP = "<script>alert(1)</script>"
+
+
+def set_up(run, folder):
+    for name in "train.ja", "train.en", "dev.ja", "dev.en":
+        shutil.copy(run.folder / name, folder)
+    write_lines(folder / "test.ja", [*run.dev_ja.read_text().splitlines(), f"父は{MARKUP}", ""])
+    write_lines(folder / "test.en", [*run.dev_en.read_text().splitlines(), f"My father has {MARKUP}", ""])
+    shutil.copy(TINY_CONFIG, folder / "model.yaml")
+    settings = {"model": "model.yaml", "models_per_direction": 1, "word_penalties": [0, 1], "parallel": 2}
+    settings |= {
+        "fit": {"trainer": {"max_epochs": 2}},
+        "corpus": {"source_lang": "ja", "target_lang": "en", **FILES},
+    }
+    (folder / "study.yaml").write_text(yaml.safe_dump(settings))
+    return ["experiment", "--config", str(folder / "study.yaml"), "--out", str(folder / "out")]
+
+
+@pytest.fixture(scope="module")
+def finished(run, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("experiment")
+    assert main.run(set_up(run, folder)) == 0
+    return folder
+
+
+@pytest.fixture
+def rerun(finished, mmnmt, tmp_path, monkeypatch):
+    """Runs a copy of the finished experiment, with members in this process. Gives the work that was done."""
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    work = []
+
+    def train(members, _):
+        for member in (member for member in members if not member.is_finished):
+            work.append(f"train {member.name}")
+            assert main.run(member.command[3:]) == 0
+            member.finished_mark.touch()
+
+    def watch(name, method):
+        monkeypatch.setattr(
+            Bench, method.__name__, lambda *given: work.append(f"{name} {given[1].name}") or method(*given)
+        )
+
+    monkeypatch.setattr(crew, "train", train)
+    watch("tune", Bench._tune)
+    watch("test", Bench._decode_test)
+
+    def again(*options):
+        work.clear()
+        result = mmnmt("experiment", "--config", tmp_path / "study.yaml", "--out", tmp_path / "out", *options)
+        assert result.status == 0, result.err
+        return set(work)
+
+    return again
+
+
+def results(folder):
+    return json.loads((folder / "out/results.json").read_text())
+
+
+def test_the_results_are_those_of_the_command_that_the_report_gives(finished, mmnmt):
+    found = results(finished)
+    assert [system["name"] for system in found["systems"]] == ["l2r-1", "r2l-1", "reranking 1 + 1"]
+    best = max(found["systems"], key=lambda system: system["dev_bleu"])
+    lines = mmnmt(*shlex.split(found["command"])[1:], "--input", finished / "test.ja").lines
+    references = (finished / "test.en").read_text().splitlines()
+    assert best["bleu"] == pytest.approx(sacrebleu.corpus_bleu(lines, [references]).score)
+    assert best["oracle_bleu"] >= best["bleu"] > 10 and best["name"] == found["best_on_dev"]
+    assert [point["epoch"] for point in found["training_curves"]["r2l-1"]] == [1, 2]
+
+
+def test_the_report_stands_alone_and_escapes_corpus_text(finished, tmp_path):
+    found = results(finished)
+    entry = {"text": MARKUP, "l2r": -1, "r2l": -2}
+    change = {"source": MARKUP, "reference": MARKUP, "gain": -3, "before": entry, "after": entry}
+    found["systems"][-1]["changes"]["losses"], found["settings"]["title"] = [change], MARKUP
+    figures = write_report(found, tmp_path)
+    page = (tmp_path / "report.html").read_text()
+    assert "<script" not in page and page.count("&lt;script&gt;") >= 6
+    assert (
+        page.count('src="') == page.count('src="data:image/png') == len(figures) == 4 and "href" not in page
+    )
+
+
+def test_a_rerun_redoes_exactly_what_a_change_affects(rerun, tmp_path):
+    systems = "l2r-1", "r2l-1", "reranking 1 + 1"
+    assert rerun() == rerun("--title", "Another") == set()
+    write_lines(tmp_path / "test.en", ["Changed.", *(tmp_path / "test.en").read_text().splitlines()[1:]])
+    assert rerun() == {f"test {name}" for name in systems}
+    assert rerun("--beam_size", 3) == {f"{step} {name}" for name in systems for step in ("tune", "test")}
+    more = rerun("--models_per_direction", 2)
+    assert {step for step in more if step.startswith("train")} == {"train l2r-2", "train r2l-2"}
+    assert "tune reranking 2 + 2" in more and "tune reranking 1 + 1" not in more
+    (tmp_path / "model.yaml").write_text(TINY_CONFIG.read_text().replace("0.06", "0.05"))
+    assert rerun("--member", 1) == {"train r2l-1"}
+
+
+def test_members_of_two_configs_and_a_student(rerun, tmp_path):
+    transformer = yaml.safe_load(TINY_CONFIG.read_text())
+    transformer["model"]["network"] = {
+        "class_path": "Transformer",
+        "init_args": {"width": 16, "feed_forward": 16, "source_layers": 1, "target_layers": 1},
+    }
+    (tmp_path / "other.yaml").write_text(yaml.safe_dump(transformer))
+    student = {
+        "model": "model.yaml",
+        "fit": {"trainer": {"max_epochs": 1}},
+        "translations": 2,
+        "references": True,
+    }
+    options = [
+        "--model",
+        "[model.yaml, other.yaml]",
+        "--models_per_direction",
+        2,
+        "--student",
+        json.dumps(student),
+    ]
+    assert {"train l2r-2", "train student", "test student, --fast"} <= rerun(*options)
+    assert rerun(*options) == set()
+    found = results(tmp_path)
+    assert found["systems"][-1]["configs"] == "model.yaml and other.yaml" and len(found["students"]) == 2
+    (distilled,) = (tmp_path / "out/distilled").iterdir()
+    targets = (distilled / "train.target").read_text().splitlines()
+    assert targets[2::3] == (tmp_path / "train.en").read_text().splitlines() != targets[1::3]
+    assert len(Corpus(next(distilled.glob("corpus-*"))).train[0]) == 900
+    assert "The student beside its teacher" in (tmp_path / "out/report.html").read_text()
+
+
+def test_wandb_gets_the_tables_and_figures_in_the_members_group(rerun, tmp_path):
+    shutil.rmtree(next((tmp_path / "out/members").glob("r2l-1-*")))
+    rerun("--wandb_project", "test")
+    records = list((tmp_path / "out").rglob("offline-run-*/*.wandb"))
+    inspect = [sys.executable, "-m", "wandb", "leet", "inspect", "--json"]
+    dumps = [subprocess.check_output([*inspect, record], text=True) for record in records]
+    assert len(dumps) == 2 and all("mmnmt experiment (out)" in dump for dump in dumps)
+    assert sum("model_count" in dump and "reranking_changes" in dump for dump in dumps) == 1
+
+
+def test_a_killed_run_carries_on_and_a_failed_member_loses_no_other(run, mmnmt, tmp_path):
+    command = [*set_up(run, tmp_path), "--parallel", 1, "--fit", "{trainer: {max_epochs: 8}}"]
+    process = start(*command)
+    while not (saved := list(tmp_path.glob("out/members/l2r*/last.ckpt"))) and process.poll() is None:
+        time.sleep(0.05)
+    os.kill(process.pid, signal.SIGKILL)  # its member must notice, save and stop
+    folder = saved[0].parent
+    while "stopped after step" not in (folder / "fit.log").read_text():
+        time.sleep(0.05)
+    finish(process)
+    good = saved[0].read_bytes()
+    saved[0].write_bytes(b"damaged")
+    mmnmt(*command, "--parallel", 2).refused("l2r-1 failed", "not an mmnmt checkpoint", "fit.log")
+    assert [path.parent.name[:5] for path in tmp_path.glob("out/members/*/finished")] == ["r2l-1"]
+    saved[0].write_bytes(good)
+    assert mmnmt(*command, "--member", 0).status == 0
+    assert (folder / "fit.log").read_text().count("epoch 1 of 8") == 1
+
+
+@pytest.fixture
+def served(run):
+    """The tiny corpus behind a loopback server, as settings; and the requests made."""
+    requests = []
+
+    class Handler(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            requests.append(self.path)
+
+    with HTTPServer(("127.0.0.1", 0), partial(Handler, directory=run.folder)) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        downloads = {
+            name: Download(
+                f"http://127.0.0.1:{server.server_port}/{name}",
+                hashlib.sha256((run.folder / name).read_bytes()).hexdigest(),
+            )
+            for name in FILES["train"] + FILES["dev"]
+        }
+        yield (
+            CorpusSettings("ja", "en", FILES["train"], FILES["dev"], FILES["dev"], downloads=downloads),
+            requests,
+        )
+        server.shutdown()
+
+
+def test_files_are_downloaded_once_or_taken_from_a_folder(run, served, tmp_path, monkeypatch):
+    monkeypatch.setenv("no_proxy", "*")
+    settings, requests = served
+    for _ in range(2):
+        assert Corpus(gather(settings, Path(), tmp_path).corpus).checksum == Corpus(run.corpus).checksum
+    assert len(requests) == 4
+    settings.downloads["dev.en"].sha256 = "0" * 64
+    with pytest.raises(UserError, match="SHA-256"):
+        gather(settings, Path(), tmp_path)
+    settings.folder = str(run.folder)
+    with pytest.raises(UserError, match=r"dev\.en is not the file"):
+        gather(settings, Path(), tmp_path / "local")
+    assert len(requests) == 5 and len(list(tmp_path.glob("downloads/*/*"))) == 4
+
+
+@pytest.mark.parametrize("config", ["tanaka50k", "multi30k", "paper"])
+def test_a_shipped_experiment_parses_and_names_its_missing_file(mmnmt, tmp_path, config):
+    options = [
+        "--config",
+        SHIPPED / f"experiments/{config}.yaml",
+        "--corpus.folder",
+        tmp_path,
+        "--out",
+        tmp_path / "out",
+    ]
+    mmnmt("experiment", *options).refused("cannot read", tmp_path / "train.")

@@ -1,0 +1,106 @@
+"""Two real processes against one."""
+
+import os
+import signal
+import socket
+import sys
+import time
+
+import pytest
+import torch
+from conftest import TRANSFORMER_CONFIG, finish, logged, start, tiny_fit, weights, write_lines
+
+from mmnmt.checkpoint import read_checkpoint
+
+TWO = ["--trainer.devices", 2, "--trainer.accelerator", "cpu"]
+# Adam and Muon would blow rounding differences up, and dropout is drawn for each device.
+PLAIN = ["--model.network.dropout", 0, "--model.optimizer", "Sgd", "--model.optimizer.rate", 0.3]
+PLAIN += ["--trainer.max_epochs", 2]
+
+
+def assert_same_run(one, two):
+    torch.testing.assert_close(weights(two / "last.ckpt"), weights(one / "last.ckpt"), atol=1e-4, rtol=1e-3)
+    for column in "val_loss", "val_bleu", "val_length_ratio", "word_penalty":
+        assert logged(two, column) == pytest.approx(logged(one, column), abs=1e-4) != []
+
+
+def test_two_devices_with_accumulation_make_one_devices_updates(run, mmnmt, tmp_path):
+    # 300 pairs in updates of 148 leave 4; and no seed is given, so the processes must agree on one.
+    parts = ["--data.batch_size", 37, "--trainer.accumulate_grad_batches", 2, "--model.loss_per", "sentence"]
+    assert finish(start(*tiny_fit(run.corpus, tmp_path / "two", *PLAIN, *TWO, *parts))).lines == []
+    seed = read_checkpoint(tmp_path / "two/last.ckpt")["mmnmt"]["training"]["seed"]
+    whole = ["--data.batch_size", 148, "--seed_everything", seed, "--model.loss_per", "sentence"]
+    assert mmnmt(*tiny_fit(run.corpus, tmp_path / "one", *PLAIN, *whole)).status == 0
+    assert_same_run(tmp_path / "one", tmp_path / "two")
+
+
+def test_two_torchrun_nodes_train_a_transformer_with_one_dev_line(run, mmnmt, tmp_path):
+    dev = write_lines(tmp_path / "dev.tsv", ["私は熱があります。\tI have a fever."])
+    assert mmnmt(*run.prepare(tmp_path / "corpus", "--dev", dev)).status == 0
+    options = ["--config", TRANSFORMER_CONFIG, *PLAIN, "--seed_everything", 1]
+    assert (
+        mmnmt(*tiny_fit(tmp_path / "corpus", tmp_path / "one", *options, "--data.batch_size", 400)).status
+        == 0
+    )
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nnodes=2", "--master-addr=127.0.0.1"]
+    fit = tiny_fit(tmp_path / "corpus", tmp_path / "two", *options, "--data.batch_size", 200)
+    nodes = [
+        start(
+            *fit,
+            "--trainer.num_nodes",
+            2,
+            launcher=[*torchrun, f"--master-port={port}", f"--node-rank={rank}", "-m", "mmnmt"],
+        )
+        for rank in range(2)
+    ]
+    assert [finish(node).lines for node in nodes] == [[], []]
+    assert_same_run(tmp_path / "one", tmp_path / "two")
+
+
+def test_seven_lines_from_standard_input_equal_one_processs_samples(run, mmnmt, tmp_path):
+    lines = write_lines(tmp_path / "input", ["", *run.dev_ja.read_text().splitlines()[:6]])
+    options = ["predict", "--models", run.l2r, run.l2rb, "--decoder", "stochastic_beam", "--n_best", 3]
+    options += ["--seed_everything", 5, "--batch_size", 2, "--window", 6]  # the second window is one line
+    assert finish(start(*options, *TWO), lines.read_text()).lines == mmnmt(*options, "--input", lines).lines
+
+
+@pytest.mark.parametrize("command", ["score", "tune"])
+def test_score_and_tune_write_what_one_process_does(run, mmnmt, tmp_path, command):
+    options = [command, "--batch_size", 4, "--models", run.l2r]
+    if command == "score":
+        options += ["--source", run.dev_ja, "--target", run.dev_en, "--output"]
+    else:
+        options += [run.r2l, "--dev", run.dev_ja, run.dev_en, "--out"]
+    assert (
+        finish(start(*options, tmp_path / "two", *TWO)).lines == mmnmt(*options, tmp_path / "one").lines == []
+    )
+    assert (tmp_path / "two").read_text() == (tmp_path / "one").read_text() != ""
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_a_bad_line_ends_both_processes_with_one_message(run):
+    result = finish(start("predict", "--models", run.l2r, *TWO), "ok\n" + "x" * 20_000)
+    result.refused("line 2")
+
+
+def test_sigterm_to_the_whole_group_saves_and_resumes_exactly(run, tmp_path):
+    def fit(name):
+        options = [*TWO, "--seed_everything", 1, "--ckpt_path", "last", "--length_ratio.target", "null"]
+        return start(
+            *tiny_fit(
+                run.corpus, tmp_path / name, *options, "--trainer.max_epochs", 3
+            )
+        )
+
+    process = fit("broken")
+    while not (tmp_path / "broken/last.ckpt").exists() and process.poll() is None:
+        time.sleep(0.02)
+    os.killpg(process.pid, signal.SIGTERM)
+    stopped = finish(process)
+    assert stopped.status == 143 and "resume with" in stopped.err and "Traceback" not in stopped.err
+    assert finish(fit("broken")).status == finish(fit("whole")).status == 0
+    torch.testing.assert_close(
+        *(weights(tmp_path / name / "last.ckpt") for name in ("broken", "whole")), atol=0, rtol=0
+    )
