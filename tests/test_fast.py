@@ -43,8 +43,9 @@ def test_int8_is_near_float32_and_a_row_does_not_depend_on_its_batch(bound, vnni
     layer.pack(keep_rows=True)
     assert ((layer(rows) - exact(rows)).abs() / rows.abs().amax(1, keepdim=True).clamp(min=1)).max() < 0.03
     torch.testing.assert_close(layer(rows[4:5]), layer(rows)[4:5])
-    chosen = torch.tensor([3, 50, 199])
-    torch.testing.assert_close(layer.subset(chosen)(rows), layer(rows)[:, chosen], atol=1e-3, rtol=1e-4)
+    whole, part = layer(rows[4:]), layer.subset(torch.tensor([0, 198, 199]))(rows[4:])
+    torch.testing.assert_close(part[:, 1:], whole[:, 198:], atol=1e-3, rtol=1e-4)
+    torch.testing.assert_close(part[:, 0], whole[:, :198].mean(1) + np.log(198), atol=1e-2, rtol=0)
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,17 @@ def test_each_shortcut_stays_near_the_exact_result(run, transformer, options):
     for models in [run.l2r], [run.l2r, run.l2rb], [run.l2r, run.r2l, transformer]:
         found, exact = n_best(run, models, **options), n_best(run, models)
         assert_close(found, exact, 0.2)
-        assert found != exact
+        assert found != exact or "shortlist" in options  # this vocabulary fits into one whole
+
+
+def test_a_shortlist_bans_what_it_leaves_out_but_not_from_forced_scores(run):
+    translator, source = Translator.load(run.l2r, shortlist=True), "私は熱があります。"
+    (model,) = translator.system.models
+    fever = model.text.target.subwords.pieces.index(" fever")
+    allowed = np.setdiff1d(np.arange(len(model.text.target)), [fever])[np.r_[:3, -125:0]]  # 128, as is usual
+    model.shortlist = Shortlist(allowed, np.zeros_like(model.shortlist.translations))
+    assert translator.translate([source])[0].startswith("I have") and fever not in translator.n_best([source], 1)[0][0].tokens
+    assert translator.score([source], ["I have a fever."])[0] > -1
 
 
 def test_sampling_is_never_pruned_or_shortlisted(run):
@@ -69,19 +80,14 @@ def test_sampling_is_never_pruned_or_shortlisted(run):
     assert n_best(run, [run.l2r], fast=True, prune=0.1, **options) == n_best(run, [run.l2r], **options)
 
 
-def test_scores_are_never_shortlisted_into_impossibility(run):
-    pair = ["私は熱があります。"], ["Zebra 𠮷!"]
-    assert -1000 < Translator.load(run.l2r, fast=True).score(*pair)[0] < -20
-
-
 def test_the_shortlist_finds_each_subwords_translation():
     draws = np.random.default_rng(0)
-    source = draws.integers(3, 1000, 40_000)
-    target = draws.permuted((1002 - source).reshape(-1, 8), axis=1).ravel()
-    shortlist = Shortlist.learn((source, target), (np.full(5000, 8),) * 2, (1000, 1000))
-    for subword in range(3, 1000):
-        assert 1002 - subword in (allowed := shortlist.allowed(np.array([subword])))
-    assert len(set(allowed)) < 400
+    source = draws.integers(3, 4000, 80_000)
+    target = draws.permuted((4002 - source).reshape(-1, 8), axis=1).ravel()
+    shortlist = Shortlist.learn((source, target), (np.full(10_000, 8),) * 2, (4000, 4000))
+    for subword in range(3, 4000, 7):
+        assert 4002 - subword in (allowed := shortlist.allowed(np.array([subword])))
+    assert len(set(allowed)) == 2048
 
 
 @needs_gpu

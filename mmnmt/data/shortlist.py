@@ -7,13 +7,15 @@ import numpy as np
 from mmnmt.text.subwords import EOS
 
 TRANSLATIONS = 24  # kept for each source subword
-COMMON = 200  # target subwords that are always allowed
+SIZE = 2048  # of a batch's list, unless the next two need more
+_ALWAYS_COMMON = 640
+_ALWAYS_TRANSLATIONS = 4
 _SAMPLE = 500  # occurrences that speak for a source subword
 
 
 @dataclass(frozen=True, eq=False)
 class Shortlist:
-    common: np.ndarray  # (C,) the special tokens and the most frequent subwords
+    common: np.ndarray  # (C,) the special tokens, then the most frequent subwords in order
     translations: np.ndarray  # (source types, TRANSLATIONS), filled up with PAD
 
     @classmethod
@@ -26,10 +28,10 @@ class Shortlist:
         """Each argument holds the source's and the target's: all ids end to end, sentence lengths, sizes."""
         (source, target), (source_lengths, target_lengths) = ids, lengths
         frequencies = np.bincount(target, minlength=types[1])
-        common = np.union1d(np.arange(EOS + 1), np.argsort(-frequencies, kind="stable")[:COMMON])
+        common = np.argsort(np.where(np.arange(types[1]) <= EOS, -np.inf, -frequencies), kind="stable")[:SIZE]
         # Between raw counts, which favour frequent subwords, and mutual information, which favours rare ones.
-        discounts = np.maximum(frequencies, 1) ** -0.3
-        discounts[common] = 0
+        discounts = np.maximum(frequencies, 1) ** -0.2
+        discounts[common[:_ALWAYS_COMMON]] = 0
         source_ends, target_ends = np.cumsum(source_lengths), np.cumsum(target_lengths)
         by_type = np.argsort(source.astype(np.min_scalar_type(types[0])), kind="stable")
         groups = np.split(by_type, np.cumsum(np.bincount(source, minlength=types[0]))[:-1])
@@ -47,5 +49,9 @@ class Shortlist:
         return cls(common.astype(np.int32), translations)
 
     def allowed(self, source: np.ndarray) -> np.ndarray:
-        """The target ids to consider for these source ids, with repeats."""
-        return np.concatenate([self.common, self.translations[np.unique(source)].ravel()])
+        """The target ids to consider for these source ids. In a large batch, sentences make up for each other."""
+        translations = self.translations[np.unique(source)].T  # every subword's best, then its second best
+        ranked = np.concatenate([self.common[:_ALWAYS_COMMON], translations.ravel(), self.common])
+        firsts = np.sort(np.unique(ranked, return_index=True)[1])
+        needed = np.searchsorted(firsts, _ALWAYS_COMMON + translations[:_ALWAYS_TRANSLATIONS].size)
+        return ranked[firsts[: max(int(needed), SIZE)]]

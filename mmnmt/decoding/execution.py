@@ -16,7 +16,7 @@ from mmnmt.networks.packed import Precision, fastest_precision
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-FAST_PRUNE_GAP = 4.0
+FAST_PRUNE_GAP = 3.0
 _MAX_WORKERS = 4  # they share the interpreter's lock
 
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from mmnmt.text.subwords import RESERVED
+
 _ROUND_TO = 128  # few distinct sizes, so that few kernels are compiled
 
 
@@ -21,7 +23,7 @@ class Vocabulary:
         for ids in wanted:
             chosen[ids] = True
         spare = -int(chosen.sum()) % _ROUND_TO
-        chosen[np.flatnonzero(~chosen)[::-1][:spare]] = True
+        chosen[np.flatnonzero(~chosen[len(RESERVED) :])[:spare] + len(RESERVED)] = True  # the earliest merges
         listed = np.flatnonzero(chosen).tolist()
         return cls(listed, dict(zip(listed, range(size), strict=False)))
 

@@ -1,7 +1,9 @@
 """Linear layers for decoding: weights converted once to the precision and layout that the kernel reads."""
 
+import math
 import platform
 from abc import ABC, abstractmethod
+from functools import cached_property
 from typing import Literal
 
 import torch
@@ -73,9 +75,27 @@ class PackedLinear(nn.Module, ABC):
     def unrolled(self) -> Projection:
         return self.forward
 
-    @abstractmethod
     def subset(self, outputs: Tensor) -> "PackedLinear":
-        """A layer with only these outputs."""
+        """A layer with only these logits. The first, which is PAD's, stands for all that are left out.
+
+        Without it a softmax would hand their probability to the others, and so favour longer sentences.
+        Their mean logit plus the logarithm of their number is a lower bound on their share.
+        """
+        weight, bias = self._float_rows(outputs), self.bias[outputs].float()
+        left_out = len(self.bias) - len(outputs) + 1
+        weight[0] = (self._row_sum - weight[1:].sum(dim=0)) / left_out
+        bias[0] = (self.bias.float().sum() - bias[1:].sum()) / left_out + math.log(left_out)
+        return self._with(weight, bias)
+
+    @cached_property
+    def _row_sum(self) -> Tensor:
+        return self._float_rows(torch.arange(len(self.bias), device=self.bias.device)).sum(dim=0)
+
+    @abstractmethod
+    def _float_rows(self, outputs: Tensor) -> Tensor: ...
+
+    @abstractmethod
+    def _with(self, weight: Tensor, bias: Tensor) -> "PackedLinear": ...
 
     @abstractmethod
     def _reordered(self, weight: Tensor) -> Tensor | None: ...
@@ -90,9 +110,12 @@ def _spare_rows(count: int) -> int:
 
 
 class FloatLinear(PackedLinear):
-    def subset(self, outputs: Tensor) -> "FloatLinear":
+    def _float_rows(self, outputs: Tensor) -> Tensor:
         assert self.rows is not None
-        return FloatLinear(self.rows[outputs], self.bias[outputs])
+        return self.rows.index_select(0, outputs).float()
+
+    def _with(self, weight: Tensor, bias: Tensor) -> "FloatLinear":
+        return FloatLinear(weight.to(self.bias.dtype), bias.to(self.bias.dtype))
 
     def _reordered(self, weight: Tensor) -> Tensor | None:
         if has_onednn(weight) and (weight.dtype == torch.float32 or has_bfloat16(weight.device)):
@@ -125,9 +148,13 @@ class Int8Linear(PackedLinear):
         levels = (weight / steps[:, None]).round_().to(torch.int8)
         return cls(levels, bias, steps * (input_bound or 1) / _input_levels(), input_bound)
 
-    def subset(self, outputs: Tensor) -> "Int8Linear":
+    def _float_rows(self, outputs: Tensor) -> Tensor:
         assert self.rows is not None
-        layer = Int8Linear(self.rows[outputs], self.bias[outputs], self.scales[outputs], self.input_bound)
+        steps = self.scales[outputs] * (self.levels / (self.input_bound or 1))
+        return self.rows.index_select(0, outputs).float().mul_(steps[:, None])
+
+    def _with(self, weight: Tensor, bias: Tensor) -> "Int8Linear":
+        layer = self.quantize(weight, bias, self.input_bound)
         if not _has_vnni():  # else packing would cost more than it saves over one batch
             layer.pack(keep_rows=False)
         return layer
@@ -146,7 +173,8 @@ class Int8Linear(PackedLinear):
         rows = shifted.to(torch.uint8)
         if self.packed is None:
             assert self.rows is not None
-            sums = torch._int_mm(rows, self.rows.T).float()
+            sums = torch._int_mm(rows, self.rows.T)
+            sums = sums.view(torch.float32).copy_(sums)  # in place, since fresh memory costs more than this
             return torch.addcmul(self.unshift, sums, self.scales, out=sums)
         weights = self.packed, self.scales, self.zero_points, self.unshift
         return torch.ops.onednn.qlinear_pointwise(
