@@ -57,7 +57,7 @@ class Contestant:
                 **request,
                 targets=self._sent(self.text.target, targets),
                 steps=steps,
-                warmup_steps=1 + steps // 5,
+                warmup_steps=steps // 2,
             )
             return reply["target_tokens"] / reply["seconds"]
         reply = self._ask("translate", **request, beam_size=_BEAM, n_best=_BEAM, steps=self.workload.steps)

@@ -48,7 +48,7 @@ WORKLOADS = {
         ("transformer",), (*TORCH_PEERS[1:], "ctranslate2 float32", "ctranslate2 int8"), _TRANSFORMER, 500
     ),
     "train-small": Workload(
-        ("small",), TRAINERS, (Target("float32", 1.6),), 10_000, (64,), training_steps=30
+        ("small",), TRAINERS, (Target("float32", 1.6),), 10_000, (64,), training_steps=50
     ),
     "train-paper": Workload(("paper",), TRAINERS, (Target("float32", 1.25),), 2000, (64,), training_steps=3),
 }

@@ -71,7 +71,10 @@ def test_a_shortlist_bans_what_it_leaves_out_but_not_from_forced_scores(run):
     fever = model.text.target.subwords.pieces.index(" fever")
     allowed = np.setdiff1d(np.arange(len(model.text.target)), [fever])[np.r_[:3, -125:0]]  # 128, as is usual
     model.shortlist = Shortlist(allowed, np.zeros_like(model.shortlist.translations))
-    assert translator.translate([source])[0].startswith("I have") and fever not in translator.n_best([source], 1)[0][0].tokens
+    assert (
+        translator.translate([source])[0].startswith("I have")
+        and fever not in translator.n_best([source], 1)[0][0].tokens
+    )
     assert translator.score([source], ["I have a fever."])[0] > -1
 
 

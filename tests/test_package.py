@@ -21,7 +21,16 @@ LAYERS = [
     "networks",
     "decoding",
 ]
-LAYERS += ["checkpoint", "averaging", "translator", "system_file", "training", "experiment", "cli"]
+LAYERS += [
+    "checkpoint",
+    "averaging",
+    "translator",
+    "prediction",
+    "system_file",
+    "training",
+    "experiment",
+    "cli",
+]
 
 
 def python(code, **options):
@@ -43,7 +52,7 @@ def test_imports_point_one_way():
     [
         ("from mmnmt.cli.main import run; run(['--help'])", "jsonargparse"),
         ("import mmnmt.cli.prepare, mmnmt.cli.evaluate", "torch"),
-        ("from mmnmt import Translator", "lightning"),
+        ("import mmnmt.cli.predict, mmnmt.cli.tune", "lightning"),
     ],
 )
 def test_light_commands_import_nothing_heavy(code, unwanted):

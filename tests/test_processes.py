@@ -80,6 +80,12 @@ def test_score_and_tune_write_what_one_process_does(run, mmnmt, tmp_path, comman
     assert len(list(tmp_path.iterdir())) == 2
 
 
+def test_processes_that_would_not_know_of_each_other_are_refused(run, mmnmt, tmp_path, monkeypatch):
+    monkeypatch.setenv("SLURM_STEP_NUM_TASKS", "4")
+    mmnmt(*tiny_fit(run.corpus, tmp_path)).refused("4 processes", "--trainer.devices")
+    mmnmt("predict", "--models", run.l2r, "--input", run.dev_ja).refused("4 processes")
+
+
 def test_a_bad_line_ends_both_processes_with_one_message(run):
     result = finish(start("predict", "--models", run.l2r, *TWO), "ok\n" + "x" * 20_000)
     result.refused("line 2")
@@ -88,11 +94,7 @@ def test_a_bad_line_ends_both_processes_with_one_message(run):
 def test_sigterm_to_the_whole_group_saves_and_resumes_exactly(run, tmp_path):
     def fit(name):
         options = [*TWO, "--seed_everything", 1, "--ckpt_path", "last", "--length_ratio.target", "null"]
-        return start(
-            *tiny_fit(
-                run.corpus, tmp_path / name, *options, "--trainer.max_epochs", 3
-            )
-        )
+        return start(*tiny_fit(run.corpus, tmp_path / name, *options, "--trainer.max_epochs", 3))
 
     process = fit("broken")
     while not (tmp_path / "broken/last.ckpt").exists() and process.poll() is None:

@@ -12,7 +12,8 @@ from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import CSVLogger, WandbLogger
 
-from mmnmt.cli.main import COMMANDS, is_first_process
+from mmnmt.cli.launcher import is_first_process, require_whole_group
+from mmnmt.cli.main import COMMANDS
 from mmnmt.cli.parsing import refuse, with_shipped_configs
 from mmnmt.cli.quiet import quiet_lightning
 from mmnmt.errors import UserError
@@ -119,6 +120,7 @@ class FitCLI(LightningCLI):
 
     def fit(self) -> None:
         config, module, trainer = self.config, self.model, self.trainer
+        require_whole_group(trainer.world_size)
         module.trainer, trainer.datamodule = trainer, self.datamodule  # type: ignore[attr-defined]
         resumed = run_folder.resume_point(self.folder, config.ckpt_path)
         if resumed:

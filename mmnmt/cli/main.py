@@ -1,5 +1,6 @@
 """The `mmnmt` command: finds the subcommand, and turns a user's mistake into one line."""
 
+import gc
 import logging
 import os
 import signal
@@ -7,9 +8,10 @@ import sys
 import threading
 from collections.abc import Sequence
 from importlib import import_module
-from types import FrameType
+from types import FrameType, ModuleType
 from typing import NoReturn
 
+from mmnmt.cli.launcher import is_first_process
 from mmnmt.errors import Interrupted, UserError
 from mmnmt.log import log
 
@@ -66,9 +68,19 @@ def _dispatch(arguments: Sequence[str]) -> None:
     elif arguments[0] == "--version":
         print(import_module("importlib.metadata").version("mmnmt"))
     elif arguments[0] in COMMANDS:
-        import_module(f"mmnmt.cli.{arguments[0]}").run(list(arguments[1:]))
+        _import_command(arguments[0]).run(list(arguments[1:]))
     else:
         raise UserError(f"unknown command {arguments[0]!r}: choose from {', '.join(COMMANDS)}")
+
+
+def _import_command(name: str) -> ModuleType:
+    """Imports make a million lasting objects, which the garbage collector would scan again and again."""
+    gc.disable()
+    try:
+        return import_module(f"mmnmt.cli.{name}")
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _stop_when_input_closes() -> None:
@@ -79,13 +91,6 @@ def _stop_when_input_closes() -> None:
 
 def _interrupt(number: int, _: FrameType | None) -> NoReturn:
     raise Interrupted(number)
-
-
-def is_first_process() -> bool:
-    """Known before the processes have met, from what their launcher set."""
-    if "RANK" in os.environ:
-        return os.environ["RANK"] == "0"
-    return all(os.environ.get(name, "0") == "0" for name in ("SLURM_PROCID", "LOCAL_RANK", "NODE_RANK"))
 
 
 class _Messages(logging.Handler):

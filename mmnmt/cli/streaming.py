@@ -9,11 +9,12 @@ from typing import Any, TypeVar
 
 from tqdm import tqdm
 
-from mmnmt.cli.main import is_first_process
+from mmnmt.cli.launcher import is_first_process, require_whole_group
 from mmnmt.cli.parsing import instantiate
 from mmnmt.cli.system_options import Loaded
 from mmnmt.errors import UserError
 from mmnmt.files import write_whole
+from mmnmt.prediction import Prediction
 
 Item = TypeVar("Item")
 
@@ -27,46 +28,48 @@ def stream(
     show_progress: bool = True,
 ) -> None:
     """`decode` gives a window's output lines."""
-    from lightning import Trainer
-
-    from mmnmt.cli.quiet import quiet_lightning
-    from mmnmt.training.prediction import PredictionModule
-
-    defaults = {
-        "devices": 1,
-        "logger": False,
-        "enable_checkpointing": False,
-        "use_distributed_sampler": False,
-    }
-    settings: dict[str, Any] = defaults | loaded.trainer | {"enable_progress_bar": False}
-    for name in "limit_predict_batches", "fast_dev_run":
-        if name in settings:
-            raise UserError(f"--trainer.{name} would drop lines: shorten the input instead")
-    if "precision" in settings:
-        raise UserError("--trainer.precision is for training: use --precision")
     hidden = not (show_progress and is_first_process() and loaded.trainer.get("enable_progress_bar", True))
-    with (
-        quiet_lightning(),
-        _sink(output) as write,
-        tqdm(total=total, unit=" lines", disable=hidden or None) as bar,
-    ):
-        try:
-            trainer = (
-                instantiate(Trainer, settings, "trainer", "mmnmt fit")
-                if loaded.trainer
-                else Trainer(**settings)
-            )
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise UserError(f"--trainer: {error}") from None
+    with _sink(output) as write, tqdm(total=total, unit=" lines", disable=hidden or None) as bar:
 
         def decode_window(window: list[Item]) -> str:
             text = "".join(line + "\n" for line in decode(window))
             bar.update(len(window))
             return text
 
-        trainer.predict(
-            PredictionModule(loaded.translator, windows, decode_window, write), return_predictions=False
-        )
+        prediction = Prediction(windows, decode_window, write)
+        if loaded.trainer:
+            _predict_under_lightning(loaded, prediction)
+        else:  # importing Lightning would double the time to a first answer
+            require_whole_group(1)
+            while not prediction.has_ended:
+                prediction.predict_step()
+
+
+def _predict_under_lightning(loaded: Loaded, prediction: Prediction[Any]) -> None:
+    from lightning import Trainer
+
+    from mmnmt.cli.quiet import quiet_lightning
+    from mmnmt.training.prediction_module import PredictionModule
+
+    for name in loaded.trainer.keys() & {"limit_predict_batches", "fast_dev_run"}:
+        raise UserError(f"--trainer.{name} would drop lines: shorten the input instead")
+    if "precision" in loaded.trainer:
+        raise UserError("--trainer.precision is for training: use --precision")
+    defaults = {
+        "devices": 1,
+        "logger": False,
+        "enable_checkpointing": False,
+        "use_distributed_sampler": False,
+    }
+    with quiet_lightning():
+        try:
+            trainer = instantiate(
+                Trainer, defaults | loaded.trainer | {"enable_progress_bar": False}, "trainer", "mmnmt fit"
+            )
+        except (ValueError, TypeError, RuntimeError) as error:
+            raise UserError(f"--trainer: {error}") from None
+        require_whole_group(trainer.world_size)
+        trainer.predict(PredictionModule(loaded.translator, prediction), return_predictions=False)
 
 
 @contextmanager

@@ -35,7 +35,7 @@ class _Grammar:
             lines = table.splitlines()
             self.rows[group] = [dict(zip(columns, line.split(" | "), strict=True)) for line in lines]
             # Zipf's law leaves some fillers rare, so that a model has something to get wrong.
-            self.weights[group] = [1 if group == "sentence" else 1 / n for n in range(1, len(lines) + 1)]
+            self.weights[group] = [1 if group == "sentence" else n**-1.5 for n in range(1, len(lines) + 1)]
 
     def draw(self, group: str) -> dict[str, str]:
         (row,) = self.rng.choices(self.rows[group], self.weights[group])

@@ -4,7 +4,7 @@ import os
 import re
 import subprocess
 import threading
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from queue import SimpleQueue
 
@@ -97,7 +97,7 @@ class _Crew:
                     stdin=subprocess.PIPE,
                     stdout=output,
                     stderr=output,
-                    env=os.environ | environment | {"MMNMT_STOP_WITH_PARENT": "1"},
+                    env=_alone(os.environ) | environment | {"MMNMT_STOP_WITH_PARENT": "1"},
                 )
                 self._processes.append(process)
             last_line = ""
@@ -119,6 +119,12 @@ class _Crew:
             return f"{member.name} failed: {cause} ({log_path})"
         member.finished_mark.touch()
         return None
+
+
+def _alone(environment: Mapping[str, str]) -> dict[str, str]:
+    """A member is a job of its own, whatever launched the experiment."""
+    launchers = "SLURM_", "TORCHELASTIC_", "RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE"
+    return {name: value for name, value in environment.items() if not name.startswith(launchers)}
 
 
 def _show(member: Member, line: str, bar: tqdm) -> None:
