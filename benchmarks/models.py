@@ -28,7 +28,7 @@ _TRAINED = {  # corpus, and the options of `fit`
     "r2l-1": ("tanaka50k", "--config quick --seed_everything 2 --model.direction r2l"),
     "l2r-2": ("tanaka50k", "--config quick --seed_everything 3"),
     "r2l-2": ("tanaka50k", "--config quick --seed_everything 4 --model.direction r2l"),
-    "enja": ("enja-raw", "--config quick --seed_everything 1 --trainer.max_epochs 3"),
+    "enja": ("enja-raw", "--config quick --seed_everything 1 --trainer.max_epochs 2"),
     "transformer": ("multi30k", "--config transformer_tiny --seed_everything 1"),
 }
 

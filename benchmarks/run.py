@@ -88,18 +88,16 @@ def _is_in_reach(peer: Contestant, field: Sequence[Contestant]) -> bool:
 
 
 def report(name: str, workload: Workload, field: Sequence[Contestant], references: list[str]) -> None:
-    unit = "tokens" if workload.training_steps else "sentences"
-    print(
-        f"\n{name}\n  {'':<21}{unit + '/s':>12}{'runs':>5}{'batch':>6}{'BLEU':>7}{'start s':>8}{'peak MB':>8}"
-    )
+    row = "  {:<21}{:>12}{:>5}{:>6}{:>7}{:>8}{:>8}".format
+    unit = "tokens/s" if workload.training_steps else "sentences/s"
+    print("", name, row("", unit, "runs", "batch", "BLEU", "start s", "peak MB"), sep="\n")
     target = field[0].text.target
     evaluator = Evaluator(references, target.rules.language, target.rules.pretokenized)
     for one in field:
-        is_scored = one.best and not workload.steps
-        bleu = f"{evaluator.bleu([target.decode(e['tokens']) for e in one.best]):.2f}" if is_scored else "-"
-        print(
-            f"  {one.name:<21}{one.rate:12.1f}{len(one.rates):5}{one.batch_size:6}{bleu:>7}{one.start_up:8.1f}{one.peak_memory:8.0f}"
-        )
+        texts = [] if workload.steps else [target.decode(entry["tokens"]) for entry in one.best]
+        bleu = f"{evaluator.bleu(texts):.2f}" if texts else "-"
+        costs = f"{one.start_up:.1f}", round(one.peak_memory)
+        print(row(one.name, f"{one.rate:.1f}", len(one.rates), one.batch_size, bleu, *costs))
     by_name = {contestant.name: contestant for contestant in field}
     for goal in workload.targets:
         if ours := by_name.get(f"mmnmt {goal.ours}"):
@@ -118,15 +116,10 @@ def compare_outputs(ours: Contestant, peer: Contestant) -> None:
     pairs = list(zip(ours.best, peer.best, strict=True))
     gaps = [abs(one["score"] - other["score"]) for one, other in pairs if one["tokens"] == other["tokens"]]
     leads = [one["score"] - other["score"] for one, other in pairs if one["tokens"] != other["tokens"]]
-    print(
-        f"  {peer.name}: {len(gaps)} of {len(pairs)} translations are the same, with scores within {max(gaps, default=0):.1e}"
-    )
+    print(f"  {peer.name}: {len(gaps)} of {len(pairs)} the same, scores within {max(gaps, default=0):.1e}")
     if leads:
-        ties = sum(abs(lead) < 1e-4 for lead in leads)
-        higher = sum(lead >= 1e-4 for lead in leads)
-        print(
-            f"    of the others, {ties} tie, mmnmt's scores higher in {higher} and the peer's in {len(leads) - ties - higher}"
-        )
+        ours_higher, theirs_higher = sum(lead > 1e-4 for lead in leads), sum(lead < -1e-4 for lead in leads)
+        print(f"    of the others, mmnmt's scores higher in {ours_higher}, and the peer's in {theirs_higher}")
 
 
 if __name__ == "__main__":

@@ -17,10 +17,9 @@ from mmnmt.data.prepare import prepare
 from mmnmt.demo.corpus import write_corpus
 
 # Saves come every few updates, so that many kills fall inside one.
-_OPTIONS = (
-    "--config demo --model.network.embedding_size 32 --model.network.hidden_size 32 --seed_everything 1 "
-)
-_OPTIONS += "--checkpoints.every_minutes 0.001 --trainer.enable_progress_bar false --ckpt_path last --trainer.max_epochs 30"
+_OPTIONS = """--config demo --model.network.embedding_size 32 --model.network.hidden_size 32
+    --seed_everything 1 --trainer.max_epochs 30 --trainer.enable_progress_bar false
+    --checkpoints.every_minutes 0.001 --ckpt_path last"""
 
 
 def main() -> None:
@@ -69,12 +68,9 @@ def main() -> None:
             whole, broken = (read_checkpoint(folder / run / checkpoint) for run in ("whole", "broken"))
             torch.testing.assert_close(broken["state_dict"], whole["state_dict"], atol=0, rtol=0)
             assert broken["mmnmt"]["word_penalty"] == whole["mmnmt"]["word_penalty"]
-        print(
-            f"{dict(sent)}; {drafts} left a half-written draft; checkpoints at {len(steps)} different steps, up to {max(steps)}"
-        )
-        print(
-            f"Every checkpoint was readable, and after {whole['global_step']} steps the weights are bit for bit equal"
-        )
+        print(f"Sent {dict(sent)}. {drafts} left a half-written draft.")
+        print(f"The checkpoints, at {len(steps)} different steps up to {max(steps)}, were all readable.")
+        print(f"After {whole['global_step']} steps the weights equal the unbroken run's bit for bit.")
 
 
 def _wait_for_training(process: subprocess.Popen[str]) -> None:

@@ -1,4 +1,4 @@
-# quick.yaml cut down for the synthetic corpus of the demo experiment: about a quarter of a minute of one core.
+# quick.yaml cut down for the synthetic corpus of the demo experiment: about half a minute of one core.
 model:
   network:
     class_path: Lstm
@@ -27,4 +27,4 @@ model:
 data:
   batch_size: 64
 trainer:
-  max_epochs: 4
+  max_epochs: 6

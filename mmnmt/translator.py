@@ -21,7 +21,7 @@ from mmnmt.decoding.tuning import DEFAULT_RATIO, Trial, tune_word_penalty
 from mmnmt.decoding.weight_tuning import Setting, tune_for_score
 from mmnmt.errors import MAX_MODELS, UserError, require_range
 from mmnmt.evaluation.scores import AdditiveScore, MetricName
-from mmnmt.log import log
+from mmnmt.log import log, without_line_notices
 from mmnmt.networks.ensemble import Averaging
 from mmnmt.networks.model import Model
 from mmnmt.networks.packed import Precision
@@ -160,6 +160,7 @@ class Translator:
         reference_length = sum(lengths[source.line] for source in worded)
         self._untuned = None
 
+        @without_line_notices()
         def decode(setting: Setting) -> list[list[Hypothesis]]:
             self._apply(setting)
             size = self.decoder.list_size

@@ -2,6 +2,10 @@
 title: tanaka50k, Japanese to English
 model: quick
 models_per_direction: 4
+student:
+  translations: 2
+  references: true
+  fit: {trainer: {max_epochs: 5}}
 corpus:
   source_lang: ja
   target_lang: en

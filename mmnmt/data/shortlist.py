@@ -49,7 +49,7 @@ class Shortlist:
         return cls(common.astype(np.int32), translations)
 
     def allowed(self, source: np.ndarray) -> np.ndarray:
-        """The target ids to consider for these source ids. In a large batch, sentences make up for each other."""
+        """The target ids for these source ids. In a large batch, sentences make up for each other."""
         translations = self.translations[np.unique(source)].T  # every subword's best, then its second best
         ranked = np.concatenate([self.common[:_ALWAYS_COMMON], translations.ravel(), self.common])
         firsts = np.sort(np.unique(ranked, return_index=True)[1])

@@ -17,7 +17,7 @@ from mmnmt.decoding.ranking import Ranking
 from mmnmt.decoding.search import Finished, Rules, search
 from mmnmt.decoding.vocabulary import Vocabulary
 from mmnmt.errors import MAX_LINE_SUBWORDS, UserError
-from mmnmt.log import log
+from mmnmt.log import line_log
 from mmnmt.networks.contract import Network
 from mmnmt.networks.ensemble import Averaging, Ensemble, EnsembleState
 from mmnmt.networks.model import Direction, Model, reorder
@@ -84,7 +84,9 @@ class Team:
                 cut.append(source.line + 1)
         if cut:
             shown = ", ".join(map(str, cut[:10])) + (f" and {len(cut) - 10} more" if len(cut) > 10 else "")
-            log.warning(f"line {shown}: the translation was ended at the length limit (--decoder.max_length)")
+            line_log.warning(
+                f"line {shown}: the translation was ended at the length limit (--decoder.max_length)"
+            )
         return [found for found, _ in results]
 
     def hypotheses(self, found: Sequence[Finished]) -> Iterator[Hypothesis]:

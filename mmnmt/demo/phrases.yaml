@@ -5,7 +5,7 @@
 #   <group2>        a second, different row
 #   <group.column>  another form of that row, for conjugation or agreement
 #   (a/b)           Japanese wordings that share one English translation
-# Order matters: row n is drawn with weight 1/n, except in "sentence", where all rows weigh the same.
+# Order matters: row n is drawn with weight n^-1.5, except in "sentence", where all weigh the same.
 
 columns: # every other group has [ja, en]
   relative: [ja, en, he, his, him]

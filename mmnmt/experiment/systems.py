@@ -13,7 +13,7 @@ from mmnmt.experiment.members import Member
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint, remembered, sha256, write_text
 from mmnmt.experiment.text_files import Split, Texts
-from mmnmt.log import log
+from mmnmt.log import log, without_line_notices
 
 if TYPE_CHECKING:
     from mmnmt.translator import Translator
@@ -62,6 +62,7 @@ class Bench:
         described = {"name": plan.name, "kind": plan.kind, "models": len(plan.members), "configs": configs}
         return described | dev | test | paths
 
+    @without_line_notices()
     def sweep(self, plan: Plan) -> list[dict[str, float]]:
         """BLEU and length ratio on dev at each word penalty."""
         dev = self.texts.dev
@@ -104,6 +105,7 @@ class Bench:
         checkpoints = [member.checkpoint for member in plan.members]
         return Translator.load(checkpoints, decoder, word_penalty=word_penalty, fast=self._is_fast(plan))
 
+    @without_line_notices()
     def _tune(self, plan: Plan, translator: "Translator", folder: Path) -> dict[str, float]:
         from mmnmt.system_file import format_system
 
