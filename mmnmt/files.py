@@ -46,7 +46,7 @@ def check_format(what: str, found: object, supported: int) -> None:
     """Refuse a stored file whose format this release does not know."""
     if found != supported:
         raise UserError(
-            f"{what} has format version {found}, but this mmnmt reads version {supported}: upgrade mmnmt"
+            f"{what} has format version {found!r}, but this mmnmt reads version {supported}: upgrade mmnmt"
         )
 
 

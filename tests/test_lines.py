@@ -1,5 +1,6 @@
 """Files as people save them."""
 
+import csv
 import gzip
 
 import pytest
@@ -51,3 +52,20 @@ def test_a_huge_line_is_refused_or_skipped_whole(saved):
 def test_a_gzip_file_that_is_cut_short_is_refused(saved):
     with pytest.raises(UserError, match=r"cannot read .*a\.gz"):
         list(read_lines(saved(gzip.compress(b"line\n" * 1000)[:-10], "a.gz")))
+
+
+def test_carriage_returns_alone_are_not_taken_for_one_line(tmp_path):
+    (tmp_path / "old").write_bytes(b"one\rtwo\rthree\r")
+    with pytest.raises(UserError, match="no line feed"):
+        list(read_lines(tmp_path / "old"))
+
+
+@pytest.mark.parametrize("quoting", [csv.QUOTE_ALL, csv.QUOTE_MINIMAL, None])
+def test_a_spreadsheets_quoting_is_undone_and_a_quotation_kept(tmp_path, quoting):
+    pairs = [("「はい」", '"Yes"'), ("いいえ", 'He said "no".'), ("あ", "Oh")]
+    with (tmp_path / "tsv").open("w", newline="") as stream:
+        if quoting is None:
+            stream.writelines("\t".join(pair) + "\n" for pair in pairs)
+        else:
+            csv.writer(stream, "excel-tab", quoting=quoting).writerows(pairs)
+    assert list(read_pairs([tmp_path / "tsv"])) == pairs

@@ -6,7 +6,7 @@ import re
 import sys
 import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import IO, TypeVar
 
@@ -15,6 +15,7 @@ from mmnmt.errors import MAX_LINE_CHARACTERS, UserError
 Item = TypeVar("Item")
 
 _UNDECODABLE = re.compile("[\ud800-\udfff]")
+_QUOTED = re.compile(r'"(?:[^"]|"")*"')
 
 
 def read_lines(path: Path | None, encoding: str = "utf-8", keep_long: bool = False) -> Iterator[str]:
@@ -31,6 +32,10 @@ def read_lines(path: Path | None, encoding: str = "utf-8", keep_long: bool = Fal
                 line = raw.removesuffix("\n").removesuffix("\r").removeprefix("\ufeff")
                 if _UNDECODABLE.search(line):
                     raise UnicodeError
+                if number == 1 and not raw.endswith("\n") and raw.count("\r") > 1:
+                    raise UserError(
+                        f"{name} has carriage returns and no line feed: save it with LF line ends"
+                    )
                 if not keep_long:
                     check_line_length(line, f"{name}, line {number}")
                 while len(raw) == chunk and not raw.endswith("\n"):
@@ -96,8 +101,19 @@ def _read_side_by_side(paths: Sequence[Path], encoding: str, keep_long: bool) ->
 
 
 def _read_columns(path: Path, encoding: str, keep_long: bool) -> Iterator[tuple[str, str]]:
-    for number, line in enumerate(read_lines(path, encoding, keep_long), 1):
-        columns = line.split("\t")
+    lines = read_lines(path, encoding, keep_long)
+    first = list(islice(lines, 100))
+    # Spreadsheets quote every cell, or those that hold quotes. Any other quoted cell is a quotation.
+    all_quoted = len(first) > 1 and all(
+        _QUOTED.fullmatch(cell) for line in first if line for cell in line.split("\t")
+    )
+    for number, line in enumerate(chain(first, lines), 1):
+        columns = [
+            cell[1:-1].replace('""', '"')
+            if (all_quoted or '""' in cell) and _QUOTED.fullmatch(cell)
+            else cell
+            for cell in line.split("\t")
+        ]
         if len(line) > MAX_LINE_CHARACTERS or not line.strip():
             yield line, line  # too long or blank as a whole
         elif len(columns) == 2:
