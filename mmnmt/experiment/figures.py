@@ -54,10 +54,14 @@ def quality_and_time(results: Results) -> Figure:
     for kind, own in _by_kind(results["systems"] + results["students"]).items():
         times = [1000 / system["sentences_per_second"] for system in own]
         axes.scatter(times, _column(own, "bleu"), label=_LABELS[kind], **_STYLES[kind])
+        offset = (
+            (-3, -13) if kind == "rerank" else (-3, 6)
+        )  # a reranker often lies on the ensemble of its size
         for time, system in zip(times, own, strict=True):
             if system["models"] > 1:
-                axes.annotate(system["models"], (time, system["bleu"]), (6, -3), textcoords="offset points")
-    axes.set_xlim(0, axes.get_xlim()[1] * 1.03)
+                axes.annotate(system["models"], (time, system["bleu"]), offset, textcoords="offset points")
+    axes.margins(y=0.1)
+    axes.set_xlim(left=0)
     axes.legend()
     return figure
 
