@@ -40,10 +40,12 @@ def pack(network: Network, precision: Precision, keep_output_rows: bool) -> None
         if isinstance(layer, Linear):
             bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias.clone()
             packed: PackedLinear
-            if precision == "int8":
+            # Measuring a narrow layer's inputs costs more than int8 saves over bfloat16.
+            is_narrow = layer not in bounds and layer.weight.numel() < 2**17 and has_bfloat16(device)
+            if precision == "int8" and not is_narrow:
                 packed = Int8Linear.quantize(layer.weight, bias, bounds.get(layer))
             else:
-                dtype = torch.bfloat16 if precision == "bfloat16" else torch.float32
+                dtype = torch.float32 if precision == "float32" else torch.bfloat16
                 packed = FloatLinear(layer.weight.to(dtype), bias.to(dtype))
             packed.pack(keep_rows=keep_output_rows and layer is network.output)
             network.set_submodule(name, packed)
@@ -170,7 +172,7 @@ class Int8Linear(PackedLinear):
         return torch.addcmul(self.bias, products, bounds, out=products)
 
     def _multiply(self, shifted: Tensor) -> Tensor:
-        rows = shifted.to(torch.uint8)
+        rows = shifted.to(torch.int16).to(torch.uint8)  # torch vectorises these two, and not the direct cast
         if self.packed is None:
             assert self.rows is not None
             sums = torch._int_mm(rows, self.rows.T)
