@@ -1,12 +1,8 @@
 # Downloads 4.3 MB once. With the files at hand, give --corpus.folder and nothing is fetched.
 title: Multi30k, English to German
-model: [transformer_tiny, quick]
-fit_for:
-  quick: # this corpus has fewer and longer sentences than the one that quick was made for
-    model: {network: {init_args: {dropout: 0.35, embedding_dropout: 0.3}}}
-    data: {batch_size: 128}
-    trainer: {max_epochs: 12}
-models_per_direction: 2
+model: transformer_tiny
+models_per_direction: 1
+word_penalties: [0, 0.5, 1, 1.5]
 corpus:
   source_lang: en
   target_lang: de

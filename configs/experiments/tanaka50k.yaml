@@ -3,9 +3,9 @@ title: tanaka50k, Japanese to English
 model: quick
 models_per_direction: 4
 student:
-  translations: 2
+  translations: 3
   references: true
-  fit: {trainer: {max_epochs: 5}}
+  fit: {trainer: {max_epochs: 6}}
 corpus:
   source_lang: ja
   target_lang: en
