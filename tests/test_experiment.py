@@ -119,6 +119,8 @@ def test_a_rerun_redoes_exactly_what_a_change_affects(rerun, tmp_path):
     write_lines(tmp_path / "test.en", ["Changed.", *(tmp_path / "test.en").read_text().splitlines()[1:]])
     assert rerun() == {f"test {name}" for name in systems}
     assert rerun("--beam_size", 3) == {f"{step} {name}" for name in systems for step in ("tune", "test")}
+    assert rerun("--pool", "true") == {"tune reranking 1 + 1", "test reranking 1 + 1"}
+    assert len(rerun("--maximize", "chrf")) == 6 and results(tmp_path)["systems"][-1]["feature_weights"]
     more = rerun("--models_per_direction", 2)
     assert {step for step in more if step.startswith("train")} == {"train l2r-2", "train r2l-2"}
     assert "tune reranking 2 + 2" in more and "tune reranking 1 + 1" not in more

@@ -27,7 +27,8 @@ def word_penalty(results: Results) -> Figure:
         for axes, key in (bleu, "bleu"), (ratio, "length_ratio"):
             axes.plot(_column(points, "word_penalty"), _column(points, key), label=name, **style)
             axes.axvline(tuned[name], color=style["color"], linestyle=":")
-    ratio.axhline(results["settings"]["length_ratio"], color="grey", linestyle="--", label="target")
+    if not results["settings"]["maximize"]:
+        ratio.axhline(results["settings"]["length_ratio"], color="grey", linestyle="--", label="target")
     ratio.legend()
     return figure
 

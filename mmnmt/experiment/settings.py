@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from mmnmt.errors import MAX_BEAM_SIZE, MAX_MODELS, UserError, require_range
+from mmnmt.evaluation.scores import MetricName
 
 
 @dataclass
@@ -79,6 +80,8 @@ class Settings:
         ensemble_sizes: Of the ensembles, and of each half of the rerankers. By default 1, 2, 4 and so on.
         beam_size: Of every system.
         length_ratio: What each system's word penalty is tuned to.
+        maximize: Tune the penalty and the rerankers' weights for dev BLEU or chrF instead.
+        pool: Rerank the union of both directions' lists.
         fast: Decode as predict --fast does.
         word_penalties: Where the word penalty figure is measured.
         parallel: Members to train at once. By default one for each GPU, or else for each core.
@@ -95,6 +98,8 @@ class Settings:
     ensemble_sizes: list[int] | None = None
     beam_size: int = 10
     length_ratio: float = 0.98
+    maximize: MetricName | None = None
+    pool: bool = False
     fast: bool = False
     word_penalties: list[float] = field(default_factory=lambda: [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2])
     parallel: int | None = None

@@ -41,7 +41,7 @@ def run_study(settings: Settings, beside_config: Path, out: Path) -> dict[str, A
     best = max(systems, key=lambda system: system["dev_bleu"])  # on a tie, the fewest models
     students = []
     if settings.student:
-        teacher = cache(lambda: bench.load(plans[systems.index(best)], best["word_penalty"]))
+        teacher = cache(lambda: bench.load(plans[systems.index(best)], best))
         folder = out / "distilled" / Path(best["system_file"]).parent.name
         corpus = distilled_corpus(settings, settings.student, texts, teacher, folder)
         teacher.cache_clear()

@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, partial
 from pathlib import Path
@@ -17,6 +17,8 @@ from mmnmt.log import log, without_line_notices
 
 if TYPE_CHECKING:
     from mmnmt.translator import Translator
+
+_UNTUNED = {"word_penalty": 0.5}
 
 
 @dataclass(frozen=True)
@@ -50,12 +52,11 @@ class Bench:
     def measure(self, plan: Plan) -> dict[str, Any]:
         """Tunes on dev, and then decodes test."""
         slug = re.sub(r"[^\w+]+", "-", plan.name.replace(" + ", "+"))
-        folder = self.out / "systems" / f"{slug}-{self._fingerprint(plan, self.settings.length_ratio)}"
-        dev = remembered(folder / "dev.json", lambda: self._tune(plan, self.load(plan, 0), folder))
+        goal = self.settings.maximize or self.settings.length_ratio
+        folder = self.out / "systems" / f"{slug}-{self._fingerprint(plan, goal)}"
+        dev = remembered(folder / "dev.json", lambda: self._tune(plan, self.load(plan, _UNTUNED), folder))
         test_path = folder / f"test-{self.texts.test.fingerprint}.json"
-        test = remembered(
-            test_path, lambda: self._decode_test(plan, self.load(plan, dev["word_penalty"]), test_path)
-        )
+        test = remembered(test_path, lambda: self._decode_test(plan, self.load(plan, dev), test_path))
         files = {"system_file": folder / "system.yaml", "translations": test_path.with_suffix(".txt")}
         paths = {name: path.relative_to(self.out).as_posix() for name, path in files.items()}
         configs = " and ".join(dict.fromkeys(member.config for member in plan.members))
@@ -68,7 +69,7 @@ class Bench:
         dev = self.texts.dev
 
         def at(word_penalty: float) -> dict[str, float]:
-            translator = self.load(plan, word_penalty)
+            translator = self.load(plan, {"word_penalty": word_penalty})
             best = [entries[0] for entries in translator.n_best(dev.sources, 1)]
             bleu = self._dev_evaluator.bleu([entry.text for entry in best])
             return {
@@ -85,38 +86,60 @@ class Bench:
             for penalty in sorted(map(float, self.settings.word_penalties))
         ]
 
-    def _fingerprint(self, plan: Plan, setting: float) -> str:
+    def _fingerprint(self, plan: Plan, setting: float | str) -> str:
         weights = [self._sha256(member.checkpoint) for member in plan.members]
         return fingerprint(
-            weights, self.texts.dev.fingerprint, self.settings.beam_size, self._is_fast(plan), setting
+            weights,
+            self.texts.dev.fingerprint,
+            self.settings.beam_size,
+            self._is_fast(plan),
+            setting,
+            *self._decoder_options(plan),
         )
 
     def _is_fast(self, plan: Plan) -> bool:
         return plan.fast or self.settings.fast
 
-    def load(self, plan: Plan, word_penalty: float) -> "Translator":
+    def _decoder_options(self, plan: Plan) -> dict[str, Any]:
+        return {"pool": True} if self.settings.pool and plan.kind == "rerank" else {}
+
+    def load(self, plan: Plan, tuned: Mapping[str, Any]) -> "Translator":
+        """`tuned` holds the word penalty, and any feature weights."""
         from mmnmt.decoding import System
         from mmnmt.decoding.decoder import find_decoder
         from mmnmt.translator import Translator
 
+        options = {"beam_size": self.settings.beam_size, **self._decoder_options(plan)}
+        if tuned.get("feature_weights"):
+            options["feature_weights"] = tuned["feature_weights"]
+
         def decoder(system: System) -> Any:
-            return find_decoder(None, system)(**{"beam_size": self.settings.beam_size})
+            return find_decoder(None, system)(**options)
 
         checkpoints = [member.checkpoint for member in plan.members]
-        return Translator.load(checkpoints, decoder, word_penalty=word_penalty, fast=self._is_fast(plan))
+        return Translator.load(
+            checkpoints, decoder, word_penalty=tuned["word_penalty"], fast=self._is_fast(plan)
+        )
 
     @without_line_notices()
-    def _tune(self, plan: Plan, translator: "Translator", folder: Path) -> dict[str, float]:
+    def _tune(self, plan: Plan, translator: "Translator", folder: Path) -> dict[str, Any]:
         from mmnmt.system_file import format_system
 
         dev, path = self.texts.dev, folder / "system.yaml"
-        tuned = translator.tune(dev.sources, dev.references, self.settings.length_ratio)
+        tuned = translator.tune(
+            dev.sources, dev.references, self.settings.length_ratio, self.settings.maximize
+        )
         write_text(
             path, format_system(translator, tuned, path, {"fast": True} if self._is_fast(plan) else {})
         )
         bleu = self._dev_evaluator.bleu(translator.translate(dev.sources))
         log.info(f"{plan.name}: word penalty {tuned.word_penalty:g}, dev BLEU {bleu:.1f}")
-        return {"word_penalty": tuned.word_penalty, "dev_length_ratio": tuned.length_ratio, "dev_bleu": bleu}
+        return {
+            "word_penalty": tuned.word_penalty,
+            "dev_length_ratio": tuned.length_ratio,
+            "dev_bleu": bleu,
+            "feature_weights": getattr(translator.decoder, "feature_weights", {}),
+        }
 
     def _decode_test(self, plan: Plan, translator: "Translator", path: Path) -> dict[str, Any]:
         from mmnmt.experiment.changes import reranking_changes
@@ -124,7 +147,7 @@ class Bench:
         test = self.texts.test
         translator.translate(test.sources[:200])  # loads the weights and warms up before the clock starts
         began = time.perf_counter()
-        lists = translator.n_best(test.sources, self.settings.beam_size)
+        lists = translator.n_best(test.sources, translator.decoder.list_size)
         seconds = time.perf_counter() - began
         translations = [entries[0].text for entries in lists]
         write_text(path.with_suffix(".txt"), "".join(line + "\n" for line in translations))

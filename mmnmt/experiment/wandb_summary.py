@@ -24,7 +24,7 @@ def log_summary(settings: Settings, results: dict[str, Any], figures: dict[str, 
             f"wandb cannot start ({error}): run `wandb login`, or set WANDB_MODE=offline"
         ) from None
     systems, changes = results["systems"] + results["students"], results["systems"][-1]["changes"]
-    columns = list(systems[0])
+    columns = [name for name in systems[0] if name != "feature_weights"]
     examples = [
         [
             change["source"],
