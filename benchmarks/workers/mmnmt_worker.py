@@ -32,7 +32,11 @@ class Mmnmt:
         decoder.min_length = 0  # as for the peers
         if request.steps:
             decoder.min_length = decoder.max_length = request.steps - 1  # the last step writes EOS
-        lists, seconds = timed(lambda: translator.n_best(request.sources, request.n_best))
+        # Given all the lines at once, it would decode one on each core.
+        calls = [request.sources] if request.batch_size > 1 else [[line] for line in request.sources]
+        lists, seconds = timed(
+            lambda: [e for lines in calls for e in translator.n_best(lines, request.n_best)]
+        )
         nbest = [[{"tokens": entry.tokens, "score": entry.total} for entry in entries] for entries in lists]
         return {"seconds": seconds, "nbest": nbest}
 
