@@ -13,7 +13,7 @@ from workloads import WORKLOADS, Workload
 
 from mmnmt.evaluation.scores import Evaluator
 
-# A peer this much slower than another in its precision cannot set a ratio, so it runs no further rounds.
+# A peer this much slower than the fastest cannot set a ratio, so it runs no further rounds.
 _OUT_OF_REACH = 1.4
 
 
@@ -52,7 +52,8 @@ def race(
     rounds: int,
     text: tuple[list[str], list[str]],
 ) -> list[Contestant]:
-    names = [*dict.fromkeys(f"mmnmt {target.ours}" for target in workload.targets), *workload.peers]
+    precisions = dict.fromkeys(["float32", *(target.ours for target in workload.targets)])
+    names = [*(f"mmnmt {precision}" for precision in precisions), *workload.peers]
     if hardware["device"] == "cuda":  # int8 and this build of Marian are for CPUs
         names = [name for name in names if "int8" not in name and "marian" not in name]
     field = []
@@ -65,7 +66,7 @@ def race(
             rates[contestant.batch_size] = contestant.run(*text)
         contestant.batch_size = max(rates, key=rates.__getitem__)
         contestant.rates = [rates[contestant.batch_size]]
-    running = [contestant for contestant in field if contestant.is_ours or _is_in_reach(contestant, field)]
+    running = [contestant for contestant in field if _sets_a_ratio(contestant, field)]
     for contestant in field:
         contestant.rates.clear() if contestant in running else contestant.stop()
     for _ in range(rounds):
@@ -80,7 +81,9 @@ def _rivals(field: Sequence[Contestant], against: str) -> list[Contestant]:
     return [contestant for contestant in field if not contestant.is_ours and against in contestant.name]
 
 
-def _is_in_reach(peer: Contestant, field: Sequence[Contestant]) -> bool:
+def _sets_a_ratio(peer: Contestant, field: Sequence[Contestant]) -> bool:
+    if peer.is_ours:
+        return any(peer.name.endswith(target.ours) for target in peer.workload.targets)
     groups = (_rivals(field, target.against) for target in peer.workload.targets)
     return any(
         peer in group and peer.rate * _OUT_OF_REACH > max(other.rate for other in group) for group in groups

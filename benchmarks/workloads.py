@@ -33,7 +33,7 @@ def _four(name: str) -> tuple[str, ...]:
 _PAPER = Target("float32", 1.3, "float32"), Target("int8", 2.2)
 _SMALL = Target("float32", 1.5), Target("fast", 4)
 _RERANKING = Target("float32", 1.7), Target("fast", 4)
-_TRANSFORMER = Target("float32", 1, "float32"), Target("fast", 2, "eole"), Target("fast", 1, "ctranslate2")
+_TRANSFORMER = Target("fast", 2, "eole"), Target("fast", 1, "ctranslate2")
 
 # Marian cannot load these weights, and random ones never stop, so it has no part in the trained workloads.
 WORKLOADS = {

@@ -9,7 +9,7 @@ from mmnmt.text.subwords import EOS
 TRANSLATIONS = 24  # kept for each source subword
 SIZE = 2048  # of a batch's list, unless the next two need more
 _ALWAYS_COMMON = 640
-_ALWAYS_TRANSLATIONS = 4
+_ALWAYS_TRANSLATIONS = 12
 _SAMPLE = 500  # occurrences that speak for a source subword
 
 
