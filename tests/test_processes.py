@@ -18,20 +18,27 @@ PLAIN = ["--model.network.dropout", 0, "--model.optimizer", "Sgd", "--model.opti
 PLAIN += ["--trainer.max_epochs", 2]
 
 
-def assert_same_run(one, two):
+def assert_same_run(one, two, columns=("val_loss", "val_bleu", "val_length_ratio", "word_penalty")):
     torch.testing.assert_close(weights(two / "last.ckpt"), weights(one / "last.ckpt"), atol=1e-4, rtol=1e-3)
-    for column in "val_loss", "val_bleu", "val_length_ratio", "word_penalty":
+    for column in columns:
         assert logged(two, column) == pytest.approx(logged(one, column), abs=1e-4) != []
 
 
 def test_two_devices_with_accumulation_make_one_devices_updates(run, mmnmt, tmp_path):
-    # 300 pairs in updates of 148 leave 4; and no seed is given, so the processes must agree on one.
-    parts = ["--data.batch_size", 37, "--trainer.accumulate_grad_batches", 2, "--model.loss_per", "sentence"]
-    assert finish(start(*tiny_fit(run.corpus, tmp_path / "two", *PLAIN, *TWO, *parts))).lines == []
-    seed = read_checkpoint(tmp_path / "two/last.ckpt")["mmnmt"]["training"]["seed"]
-    whole = ["--data.batch_size", 148, "--seed_everything", seed, "--model.loss_per", "sentence"]
-    assert mmnmt(*tiny_fit(run.corpus, tmp_path / "one", *PLAIN, *whole)).status == 0
+    # With this seed the model rambles up to the length limit, which must be the same on every device.
+    options = [*PLAIN, "--model.loss_per", "sentence", "--seed_everything", 588518359]
+    parts = ["--data.batch_size", 37, "--trainer.accumulate_grad_batches", 2]  # the last update has 4 pairs
+    assert finish(start(*tiny_fit(run.corpus, tmp_path / "two", *options, *TWO, *parts))).lines == []
+    assert mmnmt(*tiny_fit(run.corpus, tmp_path / "one", *options, "--data.batch_size", 148)).status == 0
     assert_same_run(tmp_path / "one", tmp_path / "two")
+
+
+def test_processes_that_are_given_no_seed_agree_on_one(run, mmnmt, tmp_path):
+    options = [*PLAIN, "--length_ratio.target", "null", "--data.batch_size"]
+    assert finish(start(*tiny_fit(run.corpus, tmp_path / "two", *options, 32, *TWO))).lines == []
+    seed = read_checkpoint(tmp_path / "two/last.ckpt")["mmnmt"]["training"]["seed"]
+    assert mmnmt(*tiny_fit(run.corpus, tmp_path / "one", *options, 64, "--seed_everything", seed)).status == 0
+    assert_same_run(tmp_path / "one", tmp_path / "two", ["val_loss"])
 
 
 def test_two_torchrun_nodes_train_a_transformer_with_one_dev_line(run, mmnmt, tmp_path):

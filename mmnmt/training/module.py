@@ -123,8 +123,8 @@ class TranslationModule(LightningModule):
         model = Model(
             "the model in training", self.text, self.direction, corpus.shortlist, lambda _: self.network, 0.0
         )
-        # An explicit limit, since an early model that rambles deserves no warning.
-        decoder = Greedy(max_length=2 * max(batch.pairs.source.shape[1], int(corpus.dev[1].lengths.max())))
+        # A set limit: an early model that rambles deserves no warning. It must not follow the batch.
+        decoder = Greedy(max_length=2 * max(int(side.lengths.max()) for side in corpus.dev))
         translator = Translator.load([model], decoder, batch_size=len(batch.lines), device=str(self.device))
         best = [
             found[0]
