@@ -59,7 +59,8 @@ def commands(models: Models, scratch: Path, sizes: list[int]) -> None:
         if size <= 10_000:  # a larger dev set has no use
             _measure(f"tune, {size}", "tune", *one, "--dev", source, target)
         _measure(f"evaluate, {size}", "evaluate", "--reference", target, "--target_lang", "en", target)
-        _measure(f"prepare, {size}", *_prepare(models, source, target, scratch / f"corpus-{size}"))
+        if size > 1:  # one pair teaches no subwords
+            _measure(f"prepare, {size}", *_prepare(models, source, target, scratch / f"corpus-{size}"))
 
 
 def python(models: Models, scratch: Path, sizes: list[int]) -> None:
