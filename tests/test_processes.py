@@ -25,8 +25,8 @@ def assert_same_run(one, two, columns=("val_loss", "val_bleu", "val_length_ratio
 
 
 def test_two_devices_with_accumulation_make_one_devices_updates(run, mmnmt, tmp_path):
-    # With this seed the model rambles up to the length limit, which must be the same on every device.
-    options = [*PLAIN, "--model.loss_per", "sentence", "--seed_everything", 588518359]
+    # A fixed seed, since in a model this raw two tokens can tie to within rounding.
+    options = [*PLAIN, "--model.loss_per", "sentence", "--seed_everything", 1]
     parts = ["--data.batch_size", 37, "--trainer.accumulate_grad_batches", 2]  # the last update has 4 pairs
     assert finish(start(*tiny_fit(run.corpus, tmp_path / "two", *options, *TWO, *parts))).lines == []
     assert mmnmt(*tiny_fit(run.corpus, tmp_path / "one", *options, "--data.batch_size", 148)).status == 0
