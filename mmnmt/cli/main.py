@@ -33,7 +33,14 @@ def main() -> NoReturn:
     signal.signal(signal.SIGINT, _interrupt)
     if os.environ.pop("MMNMT_STOP_WITH_PARENT", None):
         threading.Thread(target=_stop_when_input_closes, daemon=True).start()
-    sys.exit(run(sys.argv[1:]))
+    status = run(sys.argv[1:])
+    distributed = sys.modules.get("torch.distributed")
+    if distributed and distributed.is_available() and distributed.is_initialized():
+        # A group's threads can still be freeing tensors, and abort the process if Python shuts down first.
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
 
 
 def run(arguments: Sequence[str]) -> int:
