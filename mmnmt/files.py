@@ -1,4 +1,4 @@
-"""Files that appear whole or not at all."""
+"""Stored files: written whole or not at all, and refused with a cause when they cannot be read."""
 
 import os
 import secrets
@@ -6,7 +6,9 @@ import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
+
+import yaml
 
 from mmnmt.errors import UserError
 
@@ -40,6 +42,13 @@ def write_whole(path: Path) -> Iterator[BinaryIO]:
         draft.replace(target)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def read_yaml(path: str | Path) -> Any:
+    try:
+        return yaml.safe_load(Path(path).read_bytes())
+    except yaml.YAMLError as error:
+        raise UserError(f"{path} is not valid YAML: {error}") from None
 
 
 def check_format(what: str, found: object, supported: int) -> None:

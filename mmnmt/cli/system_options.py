@@ -9,7 +9,6 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-import yaml
 from jsonargparse import Namespace
 from jsonargparse.typing import Path_fr
 
@@ -17,7 +16,7 @@ from mmnmt import system_file
 from mmnmt.cli.parsing import Parser, add_encoding, command_parser, instantiate, normalized
 from mmnmt.decoding.decoder import DECODERS, Decoder, find_decoder
 from mmnmt.errors import UserError
-from mmnmt.files import check_format
+from mmnmt.files import check_format, read_yaml
 from mmnmt.translator import Translator
 
 
@@ -137,10 +136,7 @@ def _check_config_versions(words: Sequence[str]) -> None:
     """Before parsing, since a newer file may hold options that this release would call unknown."""
     for before, word in pairwise(words):
         if before == "--config" and Path(word).is_file():
-            try:
-                content = yaml.safe_load(Path(word).read_bytes())
-            except yaml.YAMLError as error:
-                raise UserError(f"{word} is not valid YAML: {error}") from None
+            content = read_yaml(word)
             if isinstance(content, dict) and "format_version" in content:
                 check_format(word, content["format_version"], system_file.FORMAT_VERSION)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from mmnmt.decoding.hypothesis import Hypothesis
 from mmnmt.decoding.tuning import MAX_DECODES, MAX_PENALTY
-from mmnmt.evaluation.scores import AdditiveScore
+from mmnmt.evaluation.scores import AdditiveScore, at_equal_length
 
 _SHARES = np.arange(21) / 20
 _PENALTIES = np.arange(round(MAX_PENALTY * 20) + 1) / 20
@@ -31,10 +31,12 @@ def tune_for_score(
     known: list[dict[str, list[float]]] = []  # by sentence and text: the features, then the length
     trials: list[tuple[Setting, float, list[Hypothesis]]] = []
     setting = start
-    while all(setting != tried for tried, _, _ in trials) and len(trials) < MAX_DECODES:
+    while all(setting != tried for tried, _, _ in trials):
         lists = decode(setting)
         best = [entries[0] for entries in lists]
         trials.append((setting, metric.score(metric.counts([[e.text] for e in best]).sum(axis=(0, 1))), best))
+        if len(trials) == MAX_DECODES:
+            break
         known = known or [{} for _ in lists]
         for texts, entries in zip(known, lists, strict=True):
             for entry in entries:
@@ -51,11 +53,9 @@ def _columns(entry: Hypothesis, setting: Setting) -> list[float]:
 
 def _search_grid(known: Sequence[dict[str, list[float]]], start: Setting, metric: AdditiveScore) -> Setting:
     """Tries every share of one feature with every penalty, feature by feature, until nothing gains."""
-    width = max(map(len, known))
-    padded = [(list(texts) * width)[:width] for texts in known]  # a repeat changes no maximum
-    table = np.array([[texts[text] for text in row] for texts, row in zip(known, padded, strict=True)])
+    table: np.ndarray = np.array(at_equal_length([list(texts.values()) for texts in known]))
     features, lengths = table[..., :-1].clip(min=_NEVER), table[..., -1]  # (B, N, F), (B, N)
-    counts, sentences = metric.counts(padded), np.arange(len(known))
+    counts, sentences = metric.counts([list(texts) for texts in known]), np.arange(len(known))
 
     def score(shares: np.ndarray, penalties: np.ndarray) -> list[float]:
         chosen = (features @ shares + penalties[:, None, None] * lengths).argmax(axis=2)  # (penalties, B)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, TypeVar
 
 import numpy as np
 from sacrebleu.metrics import BLEU, CHRF
@@ -13,6 +13,7 @@ from mmnmt.text.languages import WITHOUT_SPACES, language_code
 from mmnmt.text.lines import check_aligned
 from mmnmt.text.pipeline import WordRules
 
+Item = TypeVar("Item")
 MetricName = Literal["bleu", "chrf"]
 
 _TOKENIZERS = {
@@ -54,6 +55,12 @@ class Comparison:
     chrf_p_value: float | None
 
 
+def at_equal_length(lists: Sequence[Sequence[Item]]) -> list[list[Item]]:
+    """A short list is repeated to the length of the longest, which changes no maximum."""
+    width = max(map(len, lists))
+    return [[items[index % len(items)] for index in range(width)] for items in lists]
+
+
 class AdditiveScore:
     """BLEU or chrF from counts that add up over sentences, so that trying a choice of texts is cheap."""
 
@@ -63,11 +70,10 @@ class AdditiveScore:
         self._known: dict[tuple[str, str], list[int]] = {}
 
     def counts(self, lists: Sequence[Sequence[str]]) -> np.ndarray:
-        """(sentences, texts, counts). A short list is repeated to the length of the longest."""
-        width = max(map(len, lists))
+        """(sentences, texts, counts), for the lists `at_equal_length`."""
         rows = [
-            [(texts[index % len(texts)], reference) for index in range(width)]
-            for texts, reference in zip(lists, self._references, strict=True)
+            [(text, reference) for text in texts]
+            for texts, reference in zip(at_equal_length(lists), self._references, strict=True)
         ]
         if new := list({pair for row in rows for pair in row} - self._known.keys()):
             texts, references = zip(*new, strict=True)

@@ -55,9 +55,8 @@ def quality_and_time(results: Results) -> Figure:
     for kind, own in _by_kind(results["systems"] + results["students"]).items():
         times = [1000 / system["sentences_per_second"] for system in own]
         axes.scatter(times, _column(own, "bleu"), label=_LABELS[kind], **_STYLES[kind])
-        offset = (
-            (-3, -13) if kind == "rerank" else (-3, 6)
-        )  # a reranker often lies on the ensemble of its size
+        # A reranker often lies on the ensemble of its size.
+        offset = (-3, -13) if kind == "rerank" else (-3, 6)
         for time, system in zip(times, own, strict=True):
             if system["models"] > 1:
                 axes.annotate(system["models"], (time, system["bleu"]), offset, textcoords="offset points")

@@ -7,12 +7,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import yaml
-
 from mmnmt.configs_folder import find_config
-from mmnmt.errors import UserError
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint
+from mmnmt.files import read_yaml
 
 
 @dataclass(frozen=True)
@@ -58,10 +56,7 @@ class Recipe:
     @classmethod
     def read(cls, name: str, overrides: list[dict[str, Any]], beside_config: Path) -> "Recipe":
         path = beside_config / name if (beside_config / name).is_file() else find_config(name)
-        try:
-            return cls(name, path, yaml.safe_load(path.read_bytes()), overrides)
-        except yaml.YAMLError as error:
-            raise UserError(f"{path} is not valid YAML: {error}") from None
+        return cls(name, path, read_yaml(path), overrides)
 
 
 def plan_members(settings: Settings, corpus: Path, beside_config: Path, out: Path) -> list[Member]:

@@ -5,9 +5,9 @@ from typing import Any
 
 import wandb
 
-from mmnmt.errors import UserError
 from mmnmt.experiment.members import wandb_group
 from mmnmt.experiment.settings import Settings
+from mmnmt.training.wandb_run import starting_wandb
 
 
 def log_summary(settings: Settings, results: dict[str, Any], figures: dict[str, Path], out: Path) -> str:
@@ -17,12 +17,8 @@ def log_summary(settings: Settings, results: dict[str, Any], figures: dict[str, 
         "group": wandb_group(settings, out),
         "dir": out,
     }
-    try:
+    with starting_wandb():
         run = wandb.init(name="summary", job_type="summary", config=results["settings"], **place)
-    except wandb.Error as error:
-        raise UserError(
-            f"wandb cannot start ({error}): run `wandb login`, or set WANDB_MODE=offline"
-        ) from None
     systems, changes = results["systems"] + results["students"], results["systems"][-1]["changes"]
     columns = [name for name in systems[0] if name != "feature_weights"]
     examples = [

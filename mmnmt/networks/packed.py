@@ -35,7 +35,7 @@ def pack(network: Network, precision: Precision, keep_output_rows: bool) -> None
     device = next(network.parameters()).device
     if precision == "int8" and not has_int8(device):
         raise UserError("int8 runs on x86 processors only: use --precision float32 or bfloat16")
-    bounds = network.input_bounds()
+    bounds = network.input_bounds() if precision == "int8" else {}
     for name, layer in list(network.named_modules()):
         if isinstance(layer, Linear):
             bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias.clone()

@@ -3,25 +3,33 @@
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-
-from lightning.pytorch.loggers import WandbLogger
+from typing import TYPE_CHECKING
 
 from mmnmt.errors import UserError
 
+if TYPE_CHECKING:
+    from lightning.pytorch.loggers import WandbLogger
+
 
 @contextmanager
-def wandb_run(loggers: Sequence[WandbLogger]) -> Iterator[None]:
-    if not loggers:
-        yield
-        return
+def starting_wandb() -> Iterator[None]:
     import wandb
 
-    Path(loggers[0].save_dir or ".").mkdir(parents=True, exist_ok=True)
     try:
-        run = loggers[0].experiment
+        yield
     except wandb.Error as error:
         raise UserError(
             f"wandb cannot start ({error}): run `wandb login`, or set WANDB_MODE=offline"
         ) from None
+
+
+@contextmanager
+def wandb_run(loggers: Sequence["WandbLogger"]) -> Iterator[None]:
+    if not loggers:
+        yield
+        return
+    Path(loggers[0].save_dir or ".").mkdir(parents=True, exist_ok=True)
+    with starting_wandb():
+        run = loggers[0].experiment
     with run:
         yield
