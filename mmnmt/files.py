@@ -51,11 +51,11 @@ def read_yaml(path: str | Path) -> Any:
         raise UserError(f"{path} is not valid YAML: {error}") from None
 
 
-def check_format(what: str, found: object, supported: int) -> None:
-    """Refuse a stored file whose format this release does not know."""
-    if found != supported:
+def check_format(what: str, found: object, newest: int) -> None:
+    """Refuse a stored file whose format this release does not know. It knows every earlier one."""
+    if found not in range(1, newest + 1):
         raise UserError(
-            f"{what} has format version {found!r}, but this mmnmt reads version {supported}: upgrade mmnmt"
+            f"{what} has format version {found!r}, but this mmnmt reads versions up to {newest}: upgrade mmnmt"
         )
 
 
