@@ -101,7 +101,7 @@ def mmnmt(*arguments: object) -> None:
 
 
 def _write_untrained(path: Path, seed: int) -> None:
-    side = Side(WordRules("xx", pretokenized=True, nfkc=False), Subwords(RESERVED + _CHARACTERS, []))
+    side = Side(WordRules.for_target("xx", pretokenized=True), Subwords(RESERVED + _CHARACTERS, []))
     text = TextPipeline(side, side)
     torch.manual_seed(seed)
     weights = {f"network.{name}": weight for name, weight in Lstm().build(*text.sizes).state_dict().items()}

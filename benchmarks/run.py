@@ -95,10 +95,10 @@ def report(name: str, workload: Workload, field: Sequence[Contestant], reference
     unit = "tokens/s" if workload.training_steps else "sentences/s"
     print("", name, row("", unit, "runs", "batch", "BLEU", "start s", "peak MB"), sep="\n")
     target = field[0].text.target
-    evaluator = Evaluator(references, target.rules.language, target.rules.pretokenized)
+    evaluator = Evaluator([references], target.rules.language, target.rules.pretokenized)
     for one in field:
         texts = [] if workload.steps else [target.decode(entry["tokens"]) for entry in one.best]
-        bleu = f"{evaluator.bleu(texts):.2f}" if texts else "-"
+        bleu = f"{evaluator.score(texts).bleu:.2f}" if texts else "-"
         costs = f"{one.start_up:.1f}", round(one.peak_memory)
         print(row(one.name, f"{one.rate:.1f}", len(one.rates), one.batch_size, bleu, *costs))
     by_name = {contestant.name: contestant for contestant in field}

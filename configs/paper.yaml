@@ -21,5 +21,8 @@ model:
   max_gradient_norm: 5.0
 data:
   batch_size: 64
+length_ratio:
+  target: 0.98
+  unit: subwords
 trainer:
   max_epochs: 16

@@ -9,10 +9,12 @@ from typing import Any
 import yaml
 
 from mmnmt.decoding import ListRerank
-from mmnmt.decoding.tuning import Trial
+from mmnmt.errors import UserError
+from mmnmt.networks.model import Model
 from mmnmt.translator import Translator
+from mmnmt.tuning.tuner import Trial
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def format_system(translator: Translator, tuned: Trial, path: Path | None, options: Mapping[str, Any]) -> str:
@@ -22,13 +24,18 @@ def format_system(translator: Translator, tuned: Trial, path: Path | None, optio
     if isinstance(decoder, ListRerank):
         command, own = (
             "rerank",
-            {"feature_weights": decoder.feature_weights, "source_lang": decoder.source_lang},
+            {
+                "feature_weights": decoder.feature_weights,
+                "source_lang": decoder.source_lang,
+                "given": decoder.given,
+            },
         )
     else:
         command, own = "predict", {"decoder": {"name": decoder.name, **asdict(decoder)}}
     content = {
         "format_version": FORMAT_VERSION,
-        "models": relative_to([Path(model.name) for model in system.models], path),
+        "models": relative_to([model.path or Path(model.name) for model in system.models], path),
+        "checksums": [model.checksum for model in system.models],
         "weights": list(system.weights),
         **own,
         "word_penalty": tuned.word_penalty,
@@ -36,6 +43,16 @@ def format_system(translator: Translator, tuned: Trial, path: Path | None, optio
     }
     heading = f"# Length ratio on dev: {tuned.length_ratio:.4f}. Use with: mmnmt {command} --config FILE\n"
     return heading + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def require_unchanged(models: Sequence[Model], checksums: Sequence[str]) -> None:
+    """Version 1 files hold no checksums, and pass."""
+    for model, checksum in zip(models, checksums, strict=False):
+        if model.checksum != checksum:
+            raise UserError(
+                f"{model.name} has changed since the system file was tuned, so its word penalty and weights "
+                "no longer hold: run `mmnmt tune` again"
+            )
 
 
 def relative_to(paths: Sequence[Path], system_file: Path | None) -> list[str]:

@@ -5,9 +5,9 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import count
 from pathlib import Path
 from statistics import fmean
-from typing import get_args
 
 import torch
 
@@ -15,17 +15,23 @@ from mmnmt.checkpoint import load_model
 from mmnmt.decoding import Decoder, Hypothesis, Source, System
 from mmnmt.decoding.decoder import find_decoder
 from mmnmt.decoding.execution import Execution
+from mmnmt.decoding.joining import best_joins
 from mmnmt.decoding.length import LengthScore
 from mmnmt.decoding.rescoring import Reranker
-from mmnmt.decoding.tuning import DEFAULT_RATIO, Trial, tune_word_penalty
-from mmnmt.decoding.weight_tuning import Setting, tune_for_score
-from mmnmt.errors import MAX_MODELS, UserError, require_range
-from mmnmt.evaluation.scores import AdditiveScore, MetricName
+from mmnmt.decoding.team import check_lengths
+from mmnmt.errors import MAX_LINE_SUBWORDS, MAX_MODELS, UserError, require_range
+from mmnmt.evaluation.scores import MetricName
 from mmnmt.log import log, without_line_notices
 from mmnmt.networks.ensemble import Averaging
 from mmnmt.networks.model import Model
 from mmnmt.networks.packed import Precision
+from mmnmt.text.characters import is_blank
+from mmnmt.text.languages import is_written_as, refuse_swapped
 from mmnmt.text.lines import check_aligned, check_line_length, chunks
+from mmnmt.text.sentences import split_sentences
+from mmnmt.tuning.length_ratio import LengthUnit
+from mmnmt.tuning.mert import Setting
+from mmnmt.tuning.tuner import Goal, Trial, tune
 
 WINDOW = 2_000  # lines that are sorted by length together
 
@@ -33,14 +39,19 @@ _BLANK = Hypothesis("", (), 0.0, {"length": 0}, 0.0)
 
 
 class Translator:
-    def __init__(self, system: System, decoder: Decoder, untuned: str | None = None) -> None:
+    def __init__(
+        self, system: System, decoder: Decoder, untuned: str | None = None, split_sentences: bool = True
+    ) -> None:
         """`load` is the usual way to make one. `untuned` is a notice to give when it first translates."""
         self.system, self.decoder, self._untuned = system, decoder, untuned
+        self.split_sentences = split_sentences
+        self._calls = count()
+        self._has_doubted_input = False
 
     @classmethod
     def load(
         cls,
-        models: str | Path | Sequence[str | Path | Model],
+        models: str | Path | Iterable[str | Path | Model],
         decoder: str | Decoder | Callable[[System], Decoder] | None = None,
         weights: list[float] | None = None,
         word_penalty: float | None = None,
@@ -53,6 +64,7 @@ class Translator:
         batch_size: int = 64,
         seed: int | None = None,
         device: str | None = None,
+        split_sentences: bool = True,
     ) -> "Translator":
         """Load one or more checkpoints, of either direction and in any order.
 
@@ -71,14 +83,15 @@ class Translator:
             batch_size: Sentences decoded together. Without a shortlist it changes speed, not results.
             seed: Seed for sampling. Drawn at random by default.
             device: A torch device. By default a GPU if there is one.
+            split_sentences: Translate the sentences of a line of raw text apart, and join the results.
         """
-        members = _load_models([models] if isinstance(models, str | Path) else models)
+        members = _load_models([models] if isinstance(models, str | Path) else list(models))
         untuned = None
         if word_penalty is None and not length_normalization:
             word_penalty, untuned = _default_word_penalty(members)
         system = System(
             members,
-            [1.0] * len(members) if weights is None else weights,
+            [1.0] * len(members) if weights is None else list(weights),
             LengthScore(word_penalty or 0.0, length_normalization),
             Execution(_find_device(device), batch_size, fast, precision, prune, shortlist),
             averaging,
@@ -89,94 +102,104 @@ class Translator:
         elif not isinstance(decoder, Decoder):
             decoder = decoder(system)
         decoder.check(system, 1)
-        return cls(system, decoder, untuned)
+        return cls(system, decoder, untuned, split_sentences)
 
     def translate(self, lines: Iterable[str]) -> list[str]:
         """One translation for each line. A blank line gives an empty one."""
-        return [entries[0].text for window in _windows(lines) for entries in self.decode(window, 1)]
+        return [entries[0].text for entries in self.n_best(lines, 1)]
 
     def n_best(self, lines: Iterable[str], n: int) -> list[list[Hypothesis]]:
         """Up to `n` hypotheses for each line, best first."""
-        return [entries for window in _windows(lines) for entries in self.decode(window, n)]
+        sources = _numbered(_as_lines(lines, "the source"))
+        self.check(sources)
+        # Each call's samples have noise of their own, and a seed repeats the whole series.
+        system = replace(self.system, seed=(self.system.seed + next(self._calls) * 2**32) % 2**63)
+        return [entries for window in chunks(sources, WINDOW) for entries in self.decode(window, n, system)]
 
-    def decode(self, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
+    def decode(
+        self, sources: Sequence[Source], n_best: int, system: System | None = None
+    ) -> list[list[Hypothesis]]:
         """One window of numbered lines."""
-        self.decoder.check(self.system, n_best)
+        system = system or self.system
+        self.decoder.check(system, n_best)
         if self._untuned and self.decoder.uses_word_penalty:
             log.warning(self._untuned)
             self._untuned = None
-        worded = self._not_blank(sources)
-        lists = self.decoder.decode(self.system, worded, n_best) if worded else []
-        found = {source.line: entries[:n_best] for source, entries in zip(worded, lists, strict=True)}
-        return [found.get(source.line) or [_BLANK] for source in sources]
-
-    def score(self, sources: Sequence[str], targets: Sequence[str]) -> list[float]:
-        """The natural logarithm of each target's probability, EOS included, under the models' ensemble."""
-        check_aligned(["the source", "the target"], [len(sources), len(targets)])
+        self._doubt_input([source.text for source in sources[:200]])
+        by_line = list(map(self._sentences, sources))
+        sentences = [sentence for own in by_line for sentence in own]
+        lists = iter(self.decoder.decode(system, sentences, n_best) if sentences else [])
+        separator = " " if self.decoder.target(system).rules.spaced else ""
         return [
-            score
-            for window in _windows(sources)
-            for score in self.force(window, [targets[s.line] for s in window])
+            best_joins([next(lists) for _ in own] or [[]], separator, n_best) or [_BLANK] for own in by_line
         ]
+
+    def check(self, sources: Iterable[Source], whole: bool = False, side: str = "source") -> None:
+        """Refuse a line past the limits now, so that it cannot throw away the work on the lines before it."""
+        sides = {getattr(model.text, side).json: getattr(model.text, side) for model in self.system.models}
+        for source in sources:
+            if len(source.text.encode(errors="replace")) > MAX_LINE_SUBWORDS / 4:  # else it cannot be
+                check_line_length(source.text, f"{side} line {source.line + 1}")
+                parts = [source] if whole else self._sentences(source)
+                for own in sides.values():
+                    check_lengths(parts, list(map(len, own.encode(part.text for part in parts))), side)
+
+    def score(self, sources: Iterable[str], targets: Iterable[str]) -> list[float]:
+        """The natural logarithm of each target's probability, EOS included, under the models' ensemble."""
+        sources, targets = _as_pairs(sources, targets, "the target")
+        self.check(_numbered(sources), whole=True)
+        self.check(_numbered(targets), whole=True, side="target")
+        windows = zip(chunks(_numbered(sources), WINDOW), chunks(targets, WINDOW), strict=True)
+        return [score for window in windows for score in self.force(*window)]
 
     def force(self, sources: Sequence[Source], targets: Sequence[str]) -> list[float]:
         """`score` for one window of numbered lines."""
-        team = self.system.team()
-        target_of = {source.line: target for source, target in zip(sources, targets, strict=True)}
-        for line, target in target_of.items():
-            check_line_length(target, f"target line {line + 1}")
-        worded = self._not_blank(sources)
-        scores = team.score_text(worded, [[target_of[source.line]] for source in worded]) if worded else []
-        found = {source.line: score for source, (score,) in zip(worded, scores, strict=True)}
+        self._doubt_input([source.text for source in sources[:200]])
+        pairs = list(zip(sources, targets, strict=True))
+        kept = [(source, [target]) for source, target in pairs if not is_blank(source.text)]
+        scores = iter(self.system.team().score_text(*zip(*kept, strict=True)) if kept else [])
         # A blank source has one translation, the empty one.
         return [
-            found[line] if line in found else -math.inf if team.target.rules.normalize(target) else 0.0
-            for line, target in target_of.items()
+            (0.0 if is_blank(target) else -math.inf) if is_blank(source.text) else next(scores)[0]
+            for source, target in pairs
         ]
 
     def tune(
         self,
-        sources: Sequence[str],
-        references: Sequence[str],
-        length_ratio: float = DEFAULT_RATIO,
+        sources: Iterable[str],
+        references: Iterable[str],
+        length_ratio: float | None = None,
         maximize: MetricName | None = None,
+        length_unit: LengthUnit = "words",
     ) -> Trial:
-        """Set the word penalty so that translations have `length_ratio` times the references' subwords.
+        """Set the word penalty so that translations have `length_ratio` times the references' length.
 
         With `maximize`, set it and a reranker's feature weights for the highest BLEU or chrF instead.
         """
-        check_aligned(["the source", "the reference"], [len(sources), len(references)])
-        require_range("length_ratio", length_ratio, 0.1, 10)
-        if maximize not in (None, *get_args(MetricName)):
-            raise UserError(f"maximize must be bleu or chrf, got {maximize!r}")
+        goal = Goal(length_ratio, maximize, length_unit)
         if not self.decoder.uses_word_penalty or self.system.length_score.exponent:
             setting = "length_normalization" if self.decoder.uses_word_penalty else self.decoder.name
             raise UserError(f"the word penalty has no effect with {setting}, so there is nothing to tune")
+        sources, references = _as_pairs(sources, references, "the reference")
         target = self.decoder.target(self.system)
-        lengths = list(map(len, target.encode(references)))
-        worded = self._not_blank([Source(text, line) for line, text in enumerate(sources) if lengths[line]])
-        if not worded:
+        (source_lang,) = set(self.system.models[0].text.languages) - {target.language} or {target.language}
+        refuse_swapped(zip(sources, references, strict=True), source_lang, target.language, "the dev set")
+        dev = [s for s in _numbered(sources) if not is_blank(s.text) and not is_blank(references[s.line])]
+        if not dev:
             raise UserError("the dev set holds no sentence pair to tune on")
-        reference_length = sum(lengths[source.line] for source in worded)
+        self.check(dev)
         self._untuned = None
 
         @without_line_notices()
         def decode(setting: Setting) -> list[list[Hypothesis]]:
             self._apply(setting)
-            size = self.decoder.list_size
-            return [entries for window in chunks(worded, WINDOW) for entries in self.decode(window, size)]
+            size = self.decoder.list_size if maximize else 1
+            return [entries for window in chunks(dev, WINDOW) for entries in self.decode(window, size)]
 
-        if maximize is None:
-            tuned = tune_word_penalty(lambda wp: decode(Setting(wp, {})), reference_length, length_ratio)
-            self._apply(Setting(tuned.word_penalty, {}))
-            return tuned
-        weights = self.decoder.weights(self.system) if isinstance(self.decoder, Reranker) else {}
-        metric = AdditiveScore(maximize, [references[source.line] for source in worded], target.rules)
-        found, score, best = tune_for_score(
-            decode, Setting(self.system.length_score.word_penalty, weights), metric
-        )
-        self._apply(found)
-        return Trial(found.word_penalty, sum(len(entry.tokens) for entry in best) / reference_length, score)
+        weights = self.decoder.weights(self.system) if maximize and isinstance(self.decoder, Reranker) else {}
+        tuned = tune(decode, [references[source.line] for source in dev], target, weights, goal)
+        self._apply(Setting(tuned.word_penalty, tuned.weights))
+        return tuned
 
     def place(self, device: torch.device, shared: bool) -> None:
         """Decode on `device`. With `shared`, every process of the group must make the same calls."""
@@ -189,17 +212,53 @@ class Translator:
         if setting.weights and isinstance(self.decoder, Reranker):
             self.decoder = replace(self.decoder, feature_weights=setting.weights)
 
-    def _not_blank(self, sources: Sequence[Source]) -> list[Source]:
-        for source in sources:
-            check_line_length(source.text, f"line {source.line + 1}")
+    def _sentences(self, source: Source) -> list[Source]:
+        """None for a blank line."""
+        check_line_length(source.text, f"line {source.line + 1}")
         rules = self.system.models[0].text.source.rules
-        return [source for source in sources if rules.normalize(source.text)]
+        if is_blank(source.text):
+            return []
+        if rules.pretokenized or self.decoder.needs_whole_lines or not self.split_sentences:
+            return [source]
+        return [
+            Source(text, source.line)
+            for text in split_sentences(rules.normalize(source.text), rules.language)
+        ]
+
+    def _doubt_input(self, lines: Sequence[str]) -> None:
+        """Say once if the lines are in another form than the training text, which ruins a translation."""
+        text, lines = self.system.models[0].text, [line for line in lines if not is_blank(line)]
+        if self._has_doubted_input or len({model.text.languages for model in self.system.models}) > 1:
+            return
+        if 2 * sum(map(text.source.is_segmented_otherwise, lines)) > len(lines):
+            form = "tokens parted by spaces" if text.pretokenized else "raw text, not tokens"
+        elif len(lines) > 1 and self.decoder.name != "rerank" and is_written_as(lines, *text.languages[::-1]):
+            form = f"in {text.languages[0]}"
+        else:
+            return
+        self._has_doubted_input = True
+        log.warning(f"the input does not look like the model's training text, which was {form}")
 
 
-def _windows(lines: Iterable[str]) -> Iterable[list[Source]]:
-    if isinstance(lines, str):
-        raise UserError("expected a list of lines, got one string: put it in a list")
-    return chunks((Source(text, line) for line, text in enumerate(lines)), WINDOW)
+def _as_lines(lines: Iterable[str], what: str) -> list[str]:
+    # A table would give its column names, and a string its letters.
+    if isinstance(lines, str | bytes) or not isinstance(lines, Iterable) or getattr(lines, "ndim", 1) != 1:
+        raise UserError(f"{what} must be a list of lines, got {type(lines).__name__}: put its text in a list")
+    lines = list(lines)
+    for number, line in enumerate(lines, 1):
+        if not isinstance(line, str):
+            raise UserError(f"{what}, line {number}: expected a string, got {line!r:.40}")
+    return lines
+
+
+def _as_pairs(sources: Iterable[str], others: Iterable[str], what: str) -> tuple[list[str], list[str]]:
+    sources, others = _as_lines(sources, "the source"), _as_lines(others, what)
+    check_aligned(["the source", what], [len(sources), len(others)])
+    return sources, others
+
+
+def _numbered(lines: Iterable[str]) -> list[Source]:
+    return [Source(text, line) for line, text in enumerate(lines)]
 
 
 def _load_models(models: Sequence[str | Path | Model]) -> list[Model]:

@@ -71,3 +71,23 @@ def test_significance_equals_the_sacrebleu_commands(mmnmt, run, tmp_path):
     assert [found["bleu_p_value"], found["bleu_interval"]] == pytest.approx(
         [expected["p_value"], expected["ci"]]
     )
+
+
+def test_every_reference_counts_as_in_sacrebleu(mmnmt, files, tmp_path):
+    reference, output = files("en")
+    second = ["I have a fever, Tanaka!", "Today my mother has pain."]
+    references = ["--reference", reference, "--reference", write_lines(tmp_path / "second", second)]
+    found = json.loads(mmnmt("evaluate", *references, output, "--target_lang", "en", "--json").out)[
+        str(output)
+    ]
+    for name, score in ("bleu", sacrebleu.corpus_bleu), ("chrf", sacrebleu.corpus_chrf):
+        assert found[name] == pytest.approx(score(OUTPUTS["en"], [REFERENCES["en"], second]).score)
+
+
+def test_the_references_encoding_is_not_applied_to_mmnmts_output(mmnmt, tmp_path):
+    text = "Die Größe der Tür ändert sich."
+    (reference := tmp_path / "reference").write_text(text, "cp1252")
+    command = ["evaluate", "--reference", reference, "--target_lang", "de", "--encoding", "cp1252"]
+    assert mmnmt(*command, write_lines(tmp_path / "output", [text])).lines[1].split()[0] == "100.00"
+    mmnmt(*command, reference).refused("--translation_encoding")
+    assert "100.00" in mmnmt(*command, reference, "--translation_encoding", "cp1252").out

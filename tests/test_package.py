@@ -20,6 +20,7 @@ LAYERS = [
     "data",
     "networks",
     "decoding",
+    "tuning",
 ]
 LAYERS += [
     "checkpoint",

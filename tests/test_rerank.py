@@ -14,10 +14,10 @@ from mmnmt import Translator
 from mmnmt.checkpoint import load_model
 from mmnmt.cli import main
 from mmnmt.decoding import Hypothesis, MinimumBayesRisk, StochasticBeam
-from mmnmt.decoding.weight_tuning import Setting, tune_for_score
 from mmnmt.evaluation.scores import AdditiveScore
 from mmnmt.text.nbest import NbestEntry
 from mmnmt.text.pipeline import WordRules
+from mmnmt.tuning.mert import CandidatePool, Setting
 
 SOURCES = ["私は熱があります。", "母は咳があります。"]
 FOREIGN = [
@@ -86,6 +86,31 @@ def test_a_foreign_list_keeps_its_text_and_fields(run, rerank):
     assert rerank(SOURCES, FOREIGN, *options, *silenced).lines[0] == "I have a  cough."
 
 
+@pytest.mark.parametrize("features", ["F0= {0}", "F0= {0} F1= {0}", "other= 1"])
+def test_a_list_of_length_normalized_totals_counts_as_much_as_a_rescorer(run, rerank, features):
+    draws = random.Random(0)
+    lengths = [draws.randint(2, 30) for _ in range(40)]
+    scores = [-length * draws.uniform(0.3, 0.6) for length in lengths]
+
+    def given(divide, *options):
+        rows = [
+            f"{line} ||| {'a ' * (length - 1)}||| {features.format(score)} ||| {score / length**divide}"
+            for line, (length, score) in enumerate(zip(lengths, scores, strict=True))
+        ]
+        lines = rerank(SOURCES * 20, rows, "--models", run.l2r, "--n_best", 1, *options).lines
+        return [NbestEntry.parse(line).features["given"] for line in lines]
+
+    assert given(True) == pytest.approx(scores) == given(False)
+    means = pytest.approx([score / length for score, length in zip(scores, lengths, strict=True)])
+    assert given(True, "--given", "total") == means == given(True, "--format_version", 1)
+
+
+def test_an_entry_of_length_0_is_scored(run, rerank):
+    rows = ["0 ||| I have a fever. ||| r2l= -1 length= 0 ||| -1", "1 |||  ||| r2l= -1 length= 0 ||| -1"]
+    for options in [], ["--length_normalization", 1]:
+        assert rerank(SOURCES, rows, "--models", run.l2r, *options).lines == ["I have a fever.", ""]
+
+
 def test_an_id_is_never_guessed(run, rerank):
     models = ["--models", run.l2r]
     rerank(SOURCES, FOREIGN, *models).refused("from 1 to 2", "0 to 1", "--first_id")
@@ -139,10 +164,11 @@ def test_tuned_weights_equal_the_best_of_an_enumeration(name):
     choices = {tuple(entries[0].text for entries in decode(setting)) for setting in settings}
     corpus_score = {"bleu": sacrebleu.corpus_bleu, "chrf": sacrebleu.corpus_chrf}[name]
     scores = {texts: corpus_score(list(texts), [references]).score for texts in choices}
-    metric = AdditiveScore(name, references, WordRules("en"))
-    found, score, _ = tune_for_score(decode, Setting(0, {"one": 0.5, "two": 0.5}), metric)
+    metric = AdditiveScore(name, references, WordRules.for_target("en"))
+    pool, start = CandidatePool(len(lists)), Setting(0, {"one": 0.5, "two": 0.5})
+    pool.add(lists, start)
+    score = scores[tuple(entries[0].text for entries in decode(pool.best_setting(start, metric)))]
     assert score == pytest.approx(max(scores.values())) and score > min(scores.values())
-    assert scores[tuple(entries[0].text for entries in decode(found))] == pytest.approx(score)
 
 
 def test_a_tuned_system_file_gives_its_dev_score(run, mmnmt, tmp_path):

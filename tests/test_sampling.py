@@ -41,6 +41,14 @@ def test_seeds_are_as_independent_as_lines():
     assert rates(firsts, 400) == pytest.approx(TRUTH, abs=0.075)
 
 
+def test_successive_calls_are_independent_and_a_seed_repeats_the_series():
+    def series():
+        translator = Translator.load([table_model(PIECES, TABLE)], StochasticBeam(beam_size=1), seed=3)
+        return [translator.translate(["x"])[0] for _ in range(400)]
+
+    assert rates(first := series(), 400) == pytest.approx(TRUTH, abs=0.075) and first == series()
+
+
 def test_importance_weights_are_unbiased():
     lists = draw()
     for text, probability in TRUTH.items():

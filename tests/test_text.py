@@ -1,15 +1,17 @@
 """The text pipeline and n-best lines."""
 
-import unicodedata
+import re
+from dataclasses import replace
 
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sacremoses import MosesTokenizer
 
+from mmnmt.text.characters import tidy
 from mmnmt.text.nbest import NbestEntry
-from mmnmt.text.pipeline import Side, WordRules, tidy
-from mmnmt.text.subwords import EOS, WORD_BREAK, Subwords
+from mmnmt.text.pipeline import Side, WordRules
+from mmnmt.text.subwords import EOS, RESERVED, WORD_BREAK, Subwords
 from mmnmt.text.truecase import Truecaser
 from mmnmt.text.words import segmenter
 
@@ -22,9 +24,10 @@ ENGLISH = [
 ]
 
 
-def learn(language, lines, **options):
-    spaced = language != "ja" and not options.get("pretokenized")
-    rules = WordRules(language, truecaser=Truecaser.learn(lines, ["Mr"]) if spaced else None, **options)
+def learn(language, lines, make=WordRules.for_target, **options):
+    rules = make(language, **options)
+    if rules.spaced and not rules.pretokenized:
+        rules = replace(rules, truecaser=Truecaser.learn(lines, ["Mr"], rules.language))
     words = [WORD_BREAK.join(rules.split(line)) for line in lines * 3]
     return Side.from_json(Side(rules, Subwords.learn(lambda: words, 500)).json)
 
@@ -32,8 +35,12 @@ def learn(language, lines, **options):
 SIDES = {
     "en": learn("en", ENGLISH),
     "fr": learn("fr", ["L'homme voit l'eau."]),
-    "ja": learn("ja", ["頭が痛いです。", "東京へ行く。"], nfkc=False),
-    "zh": learn("zh", ["我头疼。"], nfkc=False),
+    "ja": learn("ja", ["頭が痛いです。", "東京へ行く。"]),
+    "zh": learn("zh", ["我头疼。"]),
+    "tr": learn("tr", ["İki gün ve iki gece.", "Ilık su ve ılık süt."]),
+    "nl": learn("nl", ["IJs is ijs.", "Het is het."]),
+    "bn": learn("bn", ["আমার মাথা ব্যথা করছে।"]),
+    "th": learn("th", ["ฉันกำลังปวดหัว"]),
     "given": learn("en", [MARKUP, "<s> </s> <s>x <0x0A>x"], pretokenized=True),
 }
 
@@ -53,6 +60,11 @@ def round_trip(side, text):
         ("en", "Don't take 2.5 mg (see https://a.example/x?y=1) & rest."),
         ("en", '"Why?" he asked. It’s the 1990s... iPhone users (e.g. the Joneses\') pay $5,300.'),
         ("en", "iPhone. ßig. İstanbul. THE END. the end"),
+        ("en", "Take 1½ tablets: 10⁶ germs in 5\u00a0m², ﬁne ™."),
+        ("fr", "«\u00a0Où avez-vous mal\u202f?\u00a0»"),
+        ("bn", "বি\u09dfে ব\u09dc"),
+        ("th", "น้ำ\u200bทำ"),
+        ("tr", "İki gün. Iki. iki. Ilık. İlık. ılık"),
         ("fr", "L'homme dit : « Qu'est-ce ? »"),
     ],
 )
@@ -64,23 +76,46 @@ def test_tabs_and_runs_of_spaces_are_one_space():
     assert SIDES["en"].encode([" The\tcat   saw "]) == SIDES["en"].encode(["The cat saw"])
 
 
-PIECES = st.sampled_from([*" .!?\"'(-\t\x08\x0f\u3000", "The", "the", "he", "Mr.", "...", "頭", "DOTMULTI"])
-ANY_TEXT = st.lists(PIECES | st.text(max_size=3), max_size=12).map("".join)
+ODD = [*" .!?\"'(-\u3000\u00a0\u202f\u00ad\u200b\u200d\ufeff\u0307½⁶", "...", "頭", "DOTMULTI"]
+WORDS = ["The", "the", "he", "Mr.", "İki", "Iki", "iki", "Ilık", "ılık", "IJs", "Ijs", "ijs"]
+NO_CONTROLS = st.characters(exclude_categories=["Cc", "Cs", "Zl", "Zp"])
+
+
+def texts(pieces):
+    return st.lists(st.sampled_from(pieces) | st.text(NO_CONTROLS, max_size=3), max_size=12).map("".join)
 
 
 @pytest.mark.parametrize("side", SIDES)
-@given(text=ANY_TEXT)
-def test_any_unicode_survives_but_for_normalisation(side, text):
-    expected = tidy(unicodedata.normalize("NFKC", text) if SIDES[side].rules.nfkc else text)
-    assert round_trip(side, text) == expected
-    assert [c for c in expected if c.isalnum()] == [
-        c for c in SIDES[side].rules.normalize(expected) if c.isalnum()
-    ]
+@settings(max_examples=200)
+@given(text=texts(ODD + WORDS))
+def test_any_target_comes_back_as_written(side, text):
+    assert round_trip(side, text) == re.sub(" +", " ", text).strip(" ")
+
+
+@pytest.mark.parametrize("side", ["en", "ja"])
+@given(text=texts([*"\t\x08\x0f\x85\u2028\r", *WORDS]))
+def test_a_control_character_is_a_space(side, text):
+    assert round_trip(side, text) == round_trip(side, re.sub("[\t\x08\x0f\x85\u2028\r]", " ", text))
 
 
 @given(ids=st.lists(st.integers(0, len(SIDES["en"]) - 1), max_size=12))
-def test_no_ids_decode_to_a_line_break(ids):
-    assert len(SIDES["en"].decode(ids).splitlines()) <= 1
+def test_any_ids_decode_to_one_line_of_valid_text(ids):
+    text = SIDES["en"].decode(ids)
+    assert len(text.splitlines()) <= 1 and "\ufffd" not in text
+
+
+def test_stray_bytes_print_nothing_and_whole_characters_stay():
+    ids = [RESERVED.index(f"<0x{byte:02X}>") for byte in b"\xe9\xa0" + "頭".encode() + b"\x80"]
+    assert SIDES["ja"].decode(ids) == "頭"
+
+
+@pytest.mark.parametrize(
+    ("side", "written", "expected"),
+    [("tr", " iki gün sonra gel.", "İki gün sonra gel."), ("tr", " ılık", "Ilık"), ("nl", " ijs", "IJs")],
+)
+def test_a_sentence_gets_its_languages_own_capital(side, written, expected):
+    rules = SIDES[side].rules
+    assert rules.join(written) == expected and rules.split(expected)[0] == " " + written.split()[0]
 
 
 def test_truecasing_lowers_only_sentence_starts_that_are_usually_lower():
@@ -90,7 +125,7 @@ def test_truecasing_lowers_only_sentence_starts_that_are_usually_lower():
 
 
 def test_a_lower_cased_corpus_gets_no_truecaser():
-    assert Truecaser.learn(["the cat .", "a dog ."], []) is None
+    assert Truecaser.learn(["the cat .", "a dog ."], [], "en") is None
 
 
 @pytest.mark.parametrize("language", ["en", "fr", "de"])
@@ -103,7 +138,7 @@ def test_a_lower_cased_corpus_gets_no_truecaser():
     )
 )
 def test_words_equal_those_of_moses_on_the_whole_line(language, runs):
-    words = [word for parts in segmenter(language, False)(runs) for word in parts]
+    words = [word for parts in segmenter(language, False, True)(runs) for word in parts]
     assert words == MOSES[language].tokenize(" ".join(runs), escape=False)
 
 

@@ -14,7 +14,7 @@ from mmnmt.networks.lstm import Lstm
 from mmnmt.networks.model import Model
 from mmnmt.networks.transformer import Transformer
 from mmnmt.text.pipeline import Side, TextPipeline, WordRules
-from mmnmt.text.subwords import EOS, RESERVED, Subwords
+from mmnmt.text.subwords import BOS, EOS, RESERVED, Subwords
 
 END = "</s>"
 
@@ -22,8 +22,10 @@ END = "</s>"
 def pipeline(pieces, source_pieces=(), languages=("xx", "yy"), pretokenized=True):
     """Each piece is a whole word, unless it is written with a leading `+`."""
     spelt = [piece[1:] if piece.startswith("+") else " " + piece for piece in pieces]
-    source = Side(WordRules(languages[0], pretokenized), Subwords([*RESERVED, *source_pieces], []))
-    return TextPipeline(source, Side(WordRules(languages[1], pretokenized), Subwords(RESERVED + spelt, [])))
+    source = Side(WordRules.for_source(languages[0], pretokenized), Subwords([*RESERVED, *source_pieces], []))
+    return TextPipeline(
+        source, Side(WordRules.for_target(languages[1], pretokenized), Subwords(RESERVED + spelt, []))
+    )
 
 
 def as_model(network, text, direction="l2r", name="toy"):
@@ -47,13 +49,14 @@ class TableNetwork(Network):
         self.ids = {END: EOS} | {piece: len(RESERVED) + index for index, piece in enumerate(pieces)}
         self.names = {index: piece for piece, index in self.ids.items()}
         self.table, self.shift, self.dtype, self.size = table, shift, dtype, len(RESERVED) + len(pieces)
+        self.first_prefix = lambda source: ()  # replace it to let the table see the source
 
     def start(self, source):
-        return TableState([None] * len(source))
+        return TableState([self.first_prefix(ids) for ids in source.tolist()])
 
     def advance(self, tokens, state):
         prefixes = [
-            () if prefix is None else (*prefix, self.names[token])
+            prefix if token == BOS else (*prefix, self.names[token])
             for prefix, token in zip(state.prefixes, tokens[:, 0].tolist(), strict=True)
         ]
         logits = np.full((len(prefixes), 1, self.size), -np.inf, np.float32)

@@ -3,7 +3,6 @@ title: Multi30k, English to German
 model: transformer_tiny
 models_per_direction: 1
 word_penalties: [0, 0.5, 1, 1.5]
-# The references spell rare compounds in many subwords, so a subword ratio of 0.98 gives too many words.
 maximize: bleu
 pool: true
 corpus:

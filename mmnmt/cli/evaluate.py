@@ -7,7 +7,7 @@ from pathlib import Path
 from mmnmt.cli.parsing import add_encoding, command_parser, normalized
 from mmnmt.errors import UserError
 from mmnmt.evaluation.scores import Evaluator
-from mmnmt.text.languages import language_code
+from mmnmt.text.languages import announce_if_unknown, language_code
 from mmnmt.text.lines import check_aligned, read_lines
 
 _COLUMNS = [  # key, heading, decimals
@@ -27,7 +27,13 @@ def run(arguments: list[str]) -> None:
     parser.add_argument(
         "translations", type=Path, nargs="*", help="Files to score. By default standard input."
     )
-    parser.add_argument("--reference", type=Path, required=True, help="The reference translations.")
+    parser.add_argument(
+        "--reference",
+        type=Path,
+        nargs=1,
+        required=True,
+        help="The reference translations. Repeat it for several.",
+    )
     parser.add_argument(
         "--target_lang", required=True, help="Their language code, which picks the tokenizer."
     )
@@ -50,22 +56,23 @@ def run(arguments: list[str]) -> None:
     add_encoding(parser)
     options = parser.parse_args(normalized(arguments))
 
-    language, paper_rules = language_code(options.target_lang), None
+    language, paper_rules = options.target_lang, None
+    announce_if_unknown(language)
     if options.paper_bleu:
         from mmnmt.cli.pipelines import load_pipeline
 
         paper_rules = load_pipeline(options.paper_bleu).target.rules
-        if paper_rules.language != language:
+        if language_code(paper_rules.language) != language_code(language):
             raise UserError(
                 f"{options.paper_bleu} has the target language {paper_rules.language}, not {language}"
             )
-    references = list(read_lines(options.reference, options.encoding))
+    references = [list(read_lines(path, options.encoding)) for path in options.reference]
     outputs = {
         str(path or "standard input"): list(read_lines(path, options.encoding))
         for path in options.translations or [None]
     }
-    for name, lines in outputs.items():
-        check_aligned([name, options.reference], [len(lines), len(references)])
+    for name, lines in [*outputs.items(), *zip(options.reference, references, strict=True)]:
+        check_aligned([name, options.reference[0]], [len(lines), len(references[0])])
     evaluator = Evaluator(references, language, options.pretokenized, paper_rules)
     results = {name: asdict(evaluator.score(lines)) for name, lines in outputs.items()}
     if options.significance:

@@ -32,6 +32,7 @@ class SystemParser:
     """A decoder's options are known only once its name is, so `--decoder.*` is checked last."""
 
     def __init__(self, command: str, has_decoder: bool = True) -> None:
+        self.command = command
         self.parser = parser = command_parser(command)
         parser.add_argument(
             "--models", type=Path_fr, nargs="+", metavar="CHECKPOINT", help="The models, in any order."
@@ -66,6 +67,9 @@ class SystemParser:
         parser.add_argument(
             "--format_version", type=int, default=system_file.FORMAT_VERSION, help="Of a system file."
         )
+        parser.add_argument(
+            "--checksums", type=list[str], default=[], help=SUPPRESS
+        )  # of a system file's models
         add_encoding(parser)
 
     def load(
@@ -102,6 +106,8 @@ class SystemParser:
             seed=options.seed_everything,
             **{name: options[name] for name in self.load_options},
         )
+        if not typed_models and self.command != "tune":
+            system_file.require_unchanged(translator.system.models, options.checksums)
         configs = [Path(path.absolute) for path in options.config or [] if path]
         return Loaded(translator, options, options.trainer, [*models, *configs])
 

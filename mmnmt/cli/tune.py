@@ -9,12 +9,11 @@ from mmnmt.cli.parsing import add_pair_files
 from mmnmt.cli.streaming import refuse_to_overwrite, stream
 from mmnmt.cli.system_options import SystemParser
 from mmnmt.decoding import ListRerank
-from mmnmt.decoding.tuning import DEFAULT_RATIO
 from mmnmt.errors import UserError
-from mmnmt.evaluation.scores import MetricName
 from mmnmt.log import log
 from mmnmt.system_file import format_system, relative_to
 from mmnmt.text.lines import read_pairs
+from mmnmt.tuning.tuner import Goal
 
 
 def run(arguments: list[str]) -> None:
@@ -23,17 +22,7 @@ def run(arguments: list[str]) -> None:
     system.parser.add_argument(
         "--out", type=Path, help="The system file to write. By default standard output."
     )
-    system.parser.add_argument(
-        "--length_ratio",
-        type=float,
-        default=DEFAULT_RATIO,
-        help="Wanted ratio of hypothesis to reference subwords.",
-    )
-    system.parser.add_argument(
-        "--maximize",
-        type=MetricName | None,
-        help="Tune the word penalty and a reranker's feature weights for this score, in place of the ratio.",
-    )
+    system.parser.add_class_arguments(Goal, instantiate=False, as_group=False)
     add_nbest_options(system.parser, "Tune `rerank` on this n-best list of the dev source, with --maximize.")
     pairs: list[tuple[str, str]] = []
 
@@ -69,11 +58,9 @@ def run(arguments: list[str]) -> None:
 
     def decode(pairs: list[tuple[str, str]]) -> list[str]:
         sources, references = [source for source, _ in pairs], [target for _, target in pairs]
-        tuned = translator.tune(sources, references, options.length_ratio, options.maximize)
-        score = "" if tuned.score is None else f" and dev {options.maximize} {tuned.score:.2f}"
-        log.info(
-            f"chose word penalty {tuned.word_penalty:g}, for length ratio {tuned.length_ratio:.4f}{score}"
-        )
+        goal = Goal(options.length_ratio, options.maximize, options.length_unit)
+        tuned = translator.tune(sources, references, **vars(goal))
+        log.info(f"chose {tuned.describe(goal)}")
         return format_system(translator, tuned, options.out, stored).splitlines()
 
     stream(loaded, iter([pairs]), decode, options.out, None, show_progress=False)

@@ -16,7 +16,7 @@ from mmnmt.data.corpus import FORMAT_VERSION, SIDES, Sentences, is_corpus
 from mmnmt.data.shortlist import Shortlist
 from mmnmt.errors import MAX_LINE_CHARACTERS, MAX_LINE_SUBWORDS, UserError, require_range
 from mmnmt.files import draft_path
-from mmnmt.text.languages import FULL_WIDTH, WITHOUT_SPACES, language_code
+from mmnmt.text.languages import announce_if_unknown
 from mmnmt.text.lines import chunks, read_pairs
 from mmnmt.text.pipeline import Side, TextPipeline, WordRules
 from mmnmt.text.subwords import WORD_BREAK, Subwords
@@ -48,7 +48,7 @@ def prepare(
     joint_vocab: bool = False,
     max_length: int = 50,
     pretokenized: bool = False,
-    normalize_target: bool | None = None,
+    normalize_target: bool = False,
     encoding: str = "utf-8",
     overwrite: bool = False,
     text: TextPipeline | None = None,
@@ -65,22 +65,21 @@ def prepare(
         joint_vocab: Learn one vocabulary of that size for both sides, so that they can share embeddings.
         max_length: Training pairs with more subwords than this on either side are dropped.
         pretokenized: The text is already words parted by spaces: skip MeCab, Moses and truecasing.
-        normalize_target: Apply NFKC to the target. By default all but Japanese and Chinese get it.
+        normalize_target: Apply NFKC to the target, as the paper does. By default it keeps its characters.
         encoding: Encoding of the input files.
         overwrite: Replace a prepared corpus that is already in the folder.
         text: Use this pipeline and learn none, as fine-tuning needs.
     """
     require_range("vocab_size", vocab_size, 10, 1_000_000)
     require_range("max_length", max_length, 1, MAX_LINE_SUBWORDS)
-    source_lang, target_lang = language_code(source_lang), language_code(target_lang)
-    if normalize_target is None:
-        normalize_target = target_lang not in FULL_WIDTH
     rules = [
-        WordRules(source_lang, pretokenized, reversible=False),
-        WordRules(target_lang, pretokenized, nfkc=normalize_target),
+        WordRules.for_source(source_lang, pretokenized),
+        WordRules.for_target(target_lang, pretokenized, nfkc=normalize_target),
     ]
+    for language in source_lang, target_lang:
+        announce_if_unknown(language)
     if text:
-        if text.language_pair != f"{source_lang}-{target_lang}":
+        if text.languages != (rules[0].language, rules[1].language):
             raise UserError(
                 f"the given text pipeline is for {text.language_pair}, not {source_lang}-{target_lang}"
             )
@@ -155,10 +154,12 @@ def _learn_pipeline(rules: Sequence[WordRules], scratch: Path, vocab_size: int, 
 
 
 def _with_truecaser(rules: WordRules, normalized: Path) -> WordRules:
-    if rules.pretokenized or rules.language in WITHOUT_SPACES:
+    if rules.pretokenized or not rules.spaced:
         return rules
     abbreviations = [entry for entry in moses(rules.language).NONBREAKING_PREFIXES if " " not in entry]
-    return replace(rules, truecaser=Truecaser.learn(_scratch_lines(normalized), abbreviations))
+    return replace(
+        rules, truecaser=Truecaser.learn(_scratch_lines(normalized), abbreviations, rules.language)
+    )
 
 
 def _write_words(rules: WordRules, normalized: Path) -> Path:

@@ -1,10 +1,10 @@
 """Beam search, on one model or on an ensemble."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from mmnmt.decoding.decoder import Decoder, register
-from mmnmt.decoding.hypothesis import Hypothesis, Source
+from mmnmt.decoding.hypothesis import Hypothesis, Source, first_distinct
 from mmnmt.decoding.ranking import ByScore
 from mmnmt.decoding.system import System
 from mmnmt.decoding.team import Team
@@ -49,13 +49,3 @@ class Beam(Decoder):
 @dataclass(kw_only=True)
 class EnsembleBeam(Beam):
     """Beam search on the mean of the members' probabilities. One model is an ensemble of one."""
-
-
-def first_distinct(hypotheses: Iterable[Hypothesis], count: int | None = None) -> list[Hypothesis]:
-    """Different subwords can spell one text. It is listed once, with its best score."""
-    by_text: dict[str, Hypothesis] = {}
-    for hypothesis in hypotheses:
-        by_text.setdefault(hypothesis.text, hypothesis)
-        if len(by_text) == count:
-            break
-    return list(by_text.values())

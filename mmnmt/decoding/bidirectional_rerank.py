@@ -6,9 +6,9 @@ Imamura and Sumita, Usage of Multiple Models in Neural Machine Translation.
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from mmnmt.decoding.beam import Beam, first_distinct
+from mmnmt.decoding.beam import Beam
 from mmnmt.decoding.decoder import register
-from mmnmt.decoding.hypothesis import Hypothesis, Source
+from mmnmt.decoding.hypothesis import Hypothesis, Source, first_distinct
 from mmnmt.decoding.rescoring import Lists, Reranker, add_scores, unused_name
 from mmnmt.decoding.system import System
 from mmnmt.decoding.team import Team

@@ -23,6 +23,7 @@ class Decoder(ABC):
     """
 
     name: ClassVar[str]
+    needs_whole_lines: ClassVar[bool] = False  # else a line's sentences are decoded apart
 
     min_length: int = 1
     max_length: int | None = None

@@ -1,5 +1,6 @@
 """How decoding work is done, as against what is computed: device, precision, shortcuts and batches."""
 
+import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ Result = TypeVar("Result")
 
 FAST_PRUNE_GAP = 3.0
 _MAX_WORKERS = 4  # they share the interpreter's lock
+_STARTING_WORKERS = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,27 @@ class Execution:
     def _map_here(self, work: Callable[[Item], Result], batches: Sequence[Item]) -> list[Result]:
         """A step's operations are too small to split well over cores, so each core takes its own batch."""
         work = torch.inference_mode()(work)
-        threads = torch.get_num_threads()
-        workers = min(threads, len(batches), _MAX_WORKERS) if self.device.type == "cpu" else 1
-        if workers < 2:
+        with _STARTING_WORKERS:
+            threads = torch.get_num_threads()
+            workers = min(threads, len(batches), _MAX_WORKERS) if self.device.type == "cpu" else 1
+            pool = _start_workers(workers, threads) if workers > 1 else None
+        if pool is None:
             return [work(batch) for batch in batches]
-        pool = ThreadPoolExecutor(workers, initializer=_use_threads, initargs=(threads // workers,))
         try:
             return list(pool.map(work, batches[::-1]))[::-1]  # the longest first, so that all end together
         finally:
             pool.shutdown(cancel_futures=True)
-            torch.set_num_threads(threads)
 
 
-def _use_threads(count: int) -> None:
-    torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
-    torch.set_num_threads(count)
+def _start_workers(count: int, threads: int) -> ThreadPoolExecutor:
+    """Each gets its share. torch also makes that the default for new threads, which is undone."""
+    pool, all_started = ThreadPoolExecutor(count), threading.Barrier(count)
+
+    def take_share(_: int) -> None:
+        torch.get_num_threads()  # torch sets a thread up on first use, which would undo the next line
+        torch.set_num_threads(threads // count)
+        all_started.wait()
+
+    list(pool.map(take_share, range(count)))
+    torch.set_num_threads(threads)
+    return pool

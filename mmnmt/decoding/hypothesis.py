@@ -15,13 +15,13 @@ class Hypothesis:
     text: str
     tokens: tuple[int, ...]  # the generator's subword ids in reading order, without EOS
     log_probability: float  # under the generator, EOS included
-    features: Mapping[str, float]
+    features: dict[str, float]
     total: float  # what the list is ranked by
 
     @property
     def length(self) -> int:
-        """T in the length formulas. It counts EOS."""
-        return len(self.tokens) + 1
+        """T in the length formulas. It counts each sentence's EOS."""
+        return int(self.features.get("length", len(self.tokens) + 1))
 
     def rescored(self, total: float, features: Mapping[str, float]) -> "Hypothesis":
         """A copy with a new total and further features."""
@@ -31,3 +31,13 @@ class Hypothesis:
 def best_first(hypotheses: Iterable[Hypothesis]) -> list[Hypothesis]:
     """Ties keep their order."""
     return sorted(hypotheses, key=lambda hypothesis: -hypothesis.total)
+
+
+def first_distinct(hypotheses: Iterable[Hypothesis], count: int | None = None) -> list[Hypothesis]:
+    """Different subwords can spell one text. It is listed once, with its best score."""
+    by_text: dict[str, Hypothesis] = {}
+    for hypothesis in hypotheses:
+        by_text.setdefault(hypothesis.text, hypothesis)
+        if len(by_text) == count:
+            break
+    return list(by_text.values())

@@ -11,6 +11,7 @@ from mmnmt.decoding.rescoring import Lists, Reranker, add_scores, unused_name, w
 from mmnmt.decoding.system import System
 from mmnmt.decoding.team import Team
 from mmnmt.errors import UserError, require_range
+from mmnmt.text.given_scores import GivenScore, given_score
 from mmnmt.text.languages import language_code
 from mmnmt.text.nbest import NbestEntry
 from mmnmt.text.pipeline import Side
@@ -34,9 +35,11 @@ class ListRerank(Reranker):
     """
 
     name = "rerank"
+    needs_whole_lines = True
 
     lists: Sequence[Sequence[NbestEntry]]
     source_lang: str | None = None
+    given: GivenScore = "total"
 
     def decode(self, system: System, sources: Sequence[Source], n_best: int) -> Lists:
         target = self.target(system)
@@ -88,8 +91,11 @@ class ListRerank(Reranker):
             (entry.total - sum(entry.features[name] for name in names) / len(names))
             / entry.features["length"]
             for entry in self._worded
+            if entry.features["length"]
         ]
-        return max(0.0, round(penalties[0], 4)) if max(penalties) - min(penalties) < 1e-4 else None
+        return (
+            max(0.0, round(penalties[0], 4)) if penalties and max(penalties) - min(penalties) < 1e-4 else None
+        )
 
     @cached_property
     def _worded(self) -> list[NbestEntry]:
@@ -112,7 +118,7 @@ class ListRerank(Reranker):
         for entry, ids in zip(entries, target.encode(entry.text for entry in entries), strict=True):
             features = {name: entry.features.get(name, -math.inf) for name in self._features}
             if is_foreign:
-                features[GIVEN] = entry.total
+                features[GIVEN] = given_score(entry, self.given)
             if is_foreign or not features.get("length", 0) > 0:
                 features["length"] = len(ids) + 1
             hypotheses.append(Listed(entry.text, tuple(ids), entry.total, features, entry.total, entry))
@@ -132,10 +138,7 @@ class ListRerank(Reranker):
         return teams
 
     def _is_reverse(self, system: System, row: int) -> bool:
-        first, own = (
-            (model.text.source.rules.language, model.text.target.rules.language)
-            for model in (system.models[0], system.models[row])
-        )
+        first, own = system.models[0].text.languages, system.models[row].text.languages
         if own not in (first, first[::-1]):
             system.require_one_language_pair()
         if self.source_lang is None:

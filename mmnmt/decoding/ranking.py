@@ -14,6 +14,7 @@ from mmnmt.decoding.length import LengthScore
 class Prefixes:
     """Hypotheses of one length, a row each."""
 
+    sentences: Tensor  # (N,) the source's row in the batch
     lines: Tensor  # (N,) the source's line number
     tokens: Tensor  # (N, T), BOS first
     log_probabilities: Tensor  # (N,) the model's own

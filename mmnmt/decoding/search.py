@@ -37,10 +37,11 @@ class Rules:
 def search(
     ensemble: Ensemble, state: EnsembleState, lines: Tensor, ranking: Ranking, width: int, rules: Rules
 ) -> list[list[Finished]]:
-    """Every hypothesis that finished inside the beam, best key first, for each of the (B,) distinct lines."""
+    """Every hypothesis that finished inside the beam, best key first, for each of the (B,) lines."""
     device = lines.device
     zeros = torch.zeros(len(lines), device=device)
-    live = Prefixes(lines, torch.full_like(lines, BOS)[:, None], zeros, zeros, ranking.root_keys(lines))
+    rows = torch.arange(len(lines), device=device)
+    live = Prefixes(rows, lines, torch.full_like(lines, BOS)[:, None], zeros, zeros, ranking.root_keys(lines))
     slots = torch.arange(len(lines), device=device) * width  # (N,) places in the flat (B, K) grid
     finished_keys = torch.full((len(lines), width), -torch.inf, device=device)  # (B, K)
     max_lengths = torch.tensor(rules.max_lengths, device=device)  # (B,)
@@ -67,7 +68,7 @@ def search(
             slots = goes_on[sentences].flatten().nonzero()[:, 0]
         state = state.select(Selection(parents, slots, width, sentences if some_left else None))
 
-    return _by_line(finished, lines.tolist())
+    return _by_sentence(finished, len(lines))
 
 
 def _apply_rules(
@@ -137,6 +138,7 @@ def _compete(
     rows = rows[chosen // size]
     parents = live[rows]
     children = Prefixes(
+        parents.sentences,
         parents.lines,
         torch.cat([parents.tokens, tokens.take(chosen)[:, None]], dim=1),
         parents.log_probabilities + probabilities.take(places.take(chosen)).log_(),
@@ -146,10 +148,10 @@ def _compete(
     return keys, rows, children
 
 
-def _by_line(finished: Sequence[Prefixes], lines: Sequence[int]) -> list[list[Finished]]:
-    results: dict[int, list[Finished]] = {line: [] for line in lines}
+def _by_sentence(finished: Sequence[Prefixes], count: int) -> list[list[Finished]]:
+    results: dict[int, list[Finished]] = {line: [] for line in range(count)}
     for group in finished:
-        columns = group.lines, group.keys, group.scores, group.log_probabilities, group.tokens[:, 1:-1]
+        columns = group.sentences, group.keys, group.scores, group.log_probabilities, group.tokens[:, 1:-1]
         for line, *fields in zip(*(column.tolist() for column in columns), strict=True):
             results[line].append(Finished(*fields))
     return [sorted(found, key=lambda hypothesis: -hypothesis.key) for found in results.values()]

@@ -23,6 +23,8 @@ class StochasticBeam(Beam):
         temperature: Below 1 sharpens each step's distribution, and above 1 flattens it.
     """
 
+    needs_whole_lines = True  # joins of samples would be no sample without replacement
+
     temperature: float = 1.0
 
     def decode(self, system: System, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:

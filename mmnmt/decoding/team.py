@@ -81,7 +81,7 @@ class Team:
                 names = ", ".join(model.name for model in self.models)
                 raise UserError(f"line {source.line + 1}: no translation has a finite score under {names}")
             if limits.maximum is None and len(found[0].tokens) == longest:
-                cut.append(source.line + 1)
+                cut += [source.line + 1] if source.line + 1 not in cut[-1:] else []
         if cut:
             shown = ", ".join(map(str, cut[:10])) + (f" and {len(cut) - 10} more" if len(cut) > 10 else "")
             line_log.warning(
@@ -116,7 +116,7 @@ class Team:
     def score_text(self, sources: Sequence[Source], candidates: Sequence[Sequence[str]]) -> list[list[float]]:
         ids = iter(self.target.encode(text for texts in candidates for text in texts))
         encoded = [[next(ids) for _ in texts] for texts in candidates]
-        _check_lengths(sources, [max(map(len, group)) for group in encoded], "target")
+        check_lengths(sources, [max(map(len, group)) for group in encoded], "target")
         return self.score(sources, encoded)
 
     def _in_batches(
@@ -125,7 +125,7 @@ class Team:
         sides = {model.text.source.json: model.text.source for model in self.models}
         encoded = {key: side.encode(source.text for source in sources) for key, side in sides.items()}
         lengths = [max(map(len, versions)) for versions in zip(*encoded.values(), strict=True)]
-        _check_lengths(sources, lengths, "source")
+        check_lengths(sources, lengths, "source")
         networks = [model.network(self.execution.placement) for model in self.models]
         # A batch holds up to 16 hypotheses a sentence. Wider beams get fewer sentences, which bounds memory.
         batch_size = max(1, self.execution.batch_size * 16 // max(width, 16))
@@ -164,7 +164,7 @@ def _pad(sentences: Sequence[list[int]]) -> np.ndarray:
     return np.array([ids + [PAD] * (longest - len(ids)) for ids in sentences], np.int64)
 
 
-def _check_lengths(sources: Sequence[Source], lengths: Sequence[int], side: str) -> None:
+def check_lengths(sources: Sequence[Source], lengths: Sequence[int], side: str) -> None:
     for source, length in zip(sources, lengths, strict=True):
         if length > MAX_LINE_SUBWORDS:
             raise UserError(

@@ -9,29 +9,28 @@ from sacrebleu.metrics import BLEU, CHRF
 from sacrebleu.significance import PairedTest
 
 from mmnmt.errors import UserError
-from mmnmt.text.languages import WITHOUT_SPACES, language_code
+from mmnmt.text.languages import CHINESE_SCRIPTS, has_spaces, language_code, script
 from mmnmt.text.lines import check_aligned
 from mmnmt.text.pipeline import WordRules
 
 Item = TypeVar("Item")
 MetricName = Literal["bleu", "chrf"]
 
-_TOKENIZERS = {
-    **dict.fromkeys(WITHOUT_SPACES, "char"),
-    "ja": "ja-mecab",
-    "zh": "zh",
-    "yue": "zh",
-    "ko": "ko-mecab",
-}
+_MECAB = {"Jpan": "ja-mecab", "Kore": "ko-mecab"}
 
 
-def bleu_metric(language: str, pretokenized: bool, references: Sequence[str] | None = None) -> BLEU:
-    tokenizer = "none" if pretokenized else _TOKENIZERS.get(language_code(language), "13a")
+def bleu_metric(language: str, pretokenized: bool, references: Sequence[Sequence[str]] | None = None) -> BLEU:
+    if pretokenized:
+        tokenizer = "none"
+    elif script(language) in CHINESE_SCRIPTS:
+        tokenizer = "zh"
+    else:
+        tokenizer = _MECAB.get(script(language), "13a" if has_spaces(language) else "char")
     try:
-        return BLEU(tokenize=tokenizer, force=True, references=[references] if references else None)
+        return BLEU(tokenize=tokenizer, force=True, references=references)
     except RuntimeError:
         raise UserError(
-            f"BLEU needs the {tokenizer} tokenizer: pip install 'sacrebleu[{language}]'"
+            f"BLEU needs the {tokenizer} tokenizer: pip install 'sacrebleu[{language_code(language)}]'"
         ) from None
 
 
@@ -83,6 +82,10 @@ class AdditiveScore:
             )
         return np.array([[self._known[pair] for pair in row] for row in rows])
 
+    def total(self, texts: Sequence[str]) -> np.ndarray:
+        """The counts for one text a sentence. BLEU's begin with the texts' and the references' lengths."""
+        return self.counts([[text] for text in texts]).sum(axis=(0, 1))
+
     def score(self, total: np.ndarray) -> float:
         return float(self._metric._compute_score_from_stats(total.tolist()).score)
 
@@ -96,29 +99,32 @@ class AdditiveScore:
 
 
 class Evaluator:
-    """Scores any number of outputs against one reference, which is tokenized once."""
+    """Scores any number of outputs against the same references, which are tokenized once."""
 
     def __init__(
         self,
-        references: Sequence[str],
+        references: Sequence[Sequence[str]],
         language: str,
         pretokenized: bool = False,
         paper_rules: WordRules | None = None,
     ) -> None:
-        """With `paper_rules`, also give BLEU on the words and truecasing that a model was trained on."""
-        if not any(line.strip() for line in references):
-            raise UserError("the reference holds no text")
-        self._references = references
+        """`references` holds one or more whole translations of the test set.
+
+        With `paper_rules`, also give BLEU on the words and truecasing that a model was trained on.
+        """
+        if not all(any(line.strip() for line in lines) for lines in references):
+            raise UserError("a reference holds no text")
+        self._line_count = len(references[0])
         self._bleu = bleu_metric(language, pretokenized, references)
-        self._chrf = CHRF(references=[references])
+        self._chrf = CHRF(references=references)
         self._paper_rules = paper_rules
         if paper_rules:
             self._paper_bleu = bleu_metric(
-                language, True, [paper_rules.tokenized(line) for line in references]
+                language, True, [list(map(paper_rules.tokenized, lines)) for lines in references]
             )
 
     def score(self, translations: Sequence[str]) -> Scores:
-        check_aligned(["the translation", "the reference"], [len(translations), len(self._references)])
+        check_aligned(["the translation", "the reference"], [len(translations), self._line_count])
         bleu = self._bleu.corpus_score(translations, None)
         paper_bleu = None
         if self._paper_rules:
@@ -133,8 +139,10 @@ class Evaluator:
             paper_bleu,
         )
 
-    def bleu(self, translations: Sequence[str]) -> float:
-        return float(self._bleu.corpus_score(translations, None).score)
+    def bleu(self, translations: Sequence[str]) -> dict[str, float]:
+        """With its 95% interval by bootstrap, and its length ratio."""
+        bleu = self._bleu.corpus_score(translations, None, n_bootstrap=1000)
+        return {"bleu": bleu.score, "bleu_interval": float(bleu._ci), "length_ratio": bleu.ratio}
 
     def compare(self, outputs: Sequence[Sequence[str]]) -> list[Comparison]:
         """Test each output against the first, with sacreBLEU's 1,000 resamples and its fixed seed."""

@@ -1,6 +1,7 @@
 """The report's figures, drawn from results.json alone."""
 
 from collections.abc import Callable
+from statistics import fmean
 from typing import Any
 
 from matplotlib.axes import Axes
@@ -17,6 +18,7 @@ _STYLES: dict[str, dict[str, Any]] = {
     "student": {"color": "#cc79a7", "marker": "*"},
 }
 _LABELS = {"l2r": "left to right", "r2l": "right to left", "rerank": "reranking", "student": "student"}
+_NUDGES = {"l2r": 0.97, "r2l": 1.03, "rerank": 1.0}  # so that intervals at one model count do not overlap
 
 
 def word_penalty(results: Results) -> Figure:
@@ -27,7 +29,9 @@ def word_penalty(results: Results) -> Figure:
         for axes, key in (bleu, "bleu"), (ratio, "length_ratio"):
             axes.plot(_column(points, "word_penalty"), _column(points, key), label=name, **style)
             axes.axvline(tuned[name], color=style["color"], linestyle=":")
-    if not results["settings"]["maximize"]:
+        edges = ([point["bleu"] + sign * point["bleu_interval"] for point in points] for sign in (-1, 1))
+        bleu.fill_between(_column(points, "word_penalty"), *edges, color=style["color"], alpha=0.12, lw=0)
+    if not results["settings"]["maximize"] and results["settings"]["length_unit"] == "words":
         ratio.axhline(results["settings"]["length_ratio"], color="grey", linestyle="--", label="target")
     ratio.legend()
     return figure
@@ -37,15 +41,17 @@ def model_count(results: Results) -> Figure:
     figure, (axes,) = _panels("Models in all", "BLEU on test")
     for kind, own in _by_kind(results["systems"]).items():
         style = _STYLES[kind]
-        singles = [system["bleu"] for system in own if system["models"] == 1]
-        points = [(system["models"], system["bleu"]) for system in own if system["models"] > 1]
-        if singles:
-            points.insert(0, (1, sum(singles) / len(singles)))
-            axes.scatter([1] * len(singles), singles, s=14, alpha=0.4, **style)
-        axes.plot(*zip(*points, strict=True), label=_LABELS[kind], **style)
+        points = [system for system in own if system["models"] > 1]
+        if singles := [system for system in own if system["models"] == 1]:
+            points.insert(
+                0, {key: fmean(_column(singles, key)) for key in ("models", "bleu", "bleu_interval")}
+            )
+            axes.scatter([_NUDGES[kind]] * len(singles), _column(singles, "bleu"), s=14, alpha=0.4, **style)
+        _plot_bleu(axes, [point["models"] * _NUDGES[kind] for point in points], points, kind)
     counts = sorted(set(_column(results["systems"], "models")))
     axes.set_xscale("log", base=2)
     axes.set_xticks(counts, list(map(str, counts)))
+    axes.minorticks_off()
     axes.legend()
     return figure
 
@@ -54,9 +60,9 @@ def quality_and_time(results: Results) -> Figure:
     figure, (axes,) = _panels("Milliseconds a sentence (labels: models in all)", "BLEU on test")
     for kind, own in _by_kind(results["systems"] + results["students"]).items():
         times = [1000 / system["sentences_per_second"] for system in own]
-        axes.scatter(times, _column(own, "bleu"), label=_LABELS[kind], **_STYLES[kind])
+        _plot_bleu(axes, times, own, kind, linestyle="none")
         # A reranker often lies on the ensemble of its size.
-        offset = (-3, -13) if kind == "rerank" else (-3, 6)
+        offset = (4, -13) if kind == "rerank" else (4, 5)
         for time, system in zip(times, own, strict=True):
             if system["models"] > 1:
                 axes.annotate(system["models"], (time, system["bleu"]), offset, textcoords="offset points")
@@ -82,6 +88,14 @@ def training(results: Results) -> Figure:
 FIGURES: dict[str, Callable[[Results], Figure]] = {
     draw.__name__: draw for draw in (model_count, word_penalty, quality_and_time, training)
 }
+
+
+def _plot_bleu(
+    axes: Axes, places: list[float], systems: list[dict[str, Any]], kind: str, **style: Any
+) -> None:
+    bleus, intervals = _column(systems, "bleu"), _column(systems, "bleu_interval")
+    bars = {"ecolor": (_STYLES[kind]["color"], 0.4), "elinewidth": 1, "capsize": 3}
+    axes.errorbar(places, bleus, intervals, label=_LABELS[kind], **_STYLES[kind], **bars, **style)
 
 
 def _panels(x_label: str, *y_labels: str) -> tuple[Figure, list[Axes]]:

@@ -5,6 +5,8 @@ from typing import Any
 
 from mmnmt.errors import MAX_BEAM_SIZE, MAX_MODELS, UserError, require_range
 from mmnmt.evaluation.scores import MetricName
+from mmnmt.tuning.length_ratio import LengthUnit
+from mmnmt.tuning.tuner import Goal
 
 
 @dataclass
@@ -79,7 +81,8 @@ class Settings:
         models_per_direction: Members to train for each of l2r and r2l.
         ensemble_sizes: Of the ensembles, and of each half of the rerankers. By default 1, 2, 4 and so on.
         beam_size: Of every system.
-        length_ratio: What each system's word penalty is tuned to.
+        length_ratio: What each word penalty is tuned to. By default 0.99 in words, or 0.98 in subwords.
+        length_unit: What that ratio counts: the words that BLEU counts, or subwords as in the paper.
         maximize: Tune the penalty and the rerankers' weights for dev BLEU or chrF instead.
         pool: Rerank the union of both directions' lists.
         fast: Decode as predict --fast does.
@@ -97,7 +100,8 @@ class Settings:
     models_per_direction: int = 2
     ensemble_sizes: list[int] | None = None
     beam_size: int = 10
-    length_ratio: float = 0.98
+    length_ratio: float | None = None
+    length_unit: LengthUnit = "words"
     maximize: MetricName | None = None
     pool: bool = False
     fast: bool = False
@@ -112,7 +116,7 @@ class Settings:
         for name in self.fit_for.keys() - {*self.configs}:
             raise UserError(f"fit_for names {name}, which model does not list")
         require_range("beam_size", self.beam_size, 1, MAX_BEAM_SIZE)
-        require_range("length_ratio", self.length_ratio, 0.1, 10)
+        self.length_ratio = self.goal.ratio
         require_range("parallel", 1 if self.parallel is None else self.parallel, 1)
         for size in self.ensemble_sizes or []:
             require_range("an ensemble's size", size, 1, self.models_per_direction)
@@ -122,6 +126,10 @@ class Settings:
             raise UserError("word_penalties is empty: give at least one")
         for penalty in self.word_penalties:
             require_range("a word penalty", penalty, 0, 100)
+
+    @property
+    def goal(self) -> Goal:
+        return Goal(self.length_ratio, self.maximize, self.length_unit)
 
     @property
     def configs(self) -> list[str]:

@@ -18,8 +18,6 @@ from mmnmt.log import log, without_line_notices
 if TYPE_CHECKING:
     from mmnmt.translator import Translator
 
-_UNTUNED = {"word_penalty": 0.5}
-
 
 @dataclass(frozen=True)
 class Plan:
@@ -52,9 +50,9 @@ class Bench:
     def measure(self, plan: Plan) -> dict[str, Any]:
         """Tunes on dev, and then decodes test."""
         slug = re.sub(r"[^\w+]+", "-", plan.name.replace(" + ", "+"))
-        goal = self.settings.maximize or self.settings.length_ratio
+        goal = asdict(self.settings.goal)
         folder = self.out / "systems" / f"{slug}-{self._fingerprint(plan, goal)}"
-        dev = remembered(folder / "dev.json", lambda: self._tune(plan, self.load(plan, _UNTUNED), folder))
+        dev = remembered(folder / "dev.json", lambda: self._tune(plan, folder))
         test_path = folder / f"test-{self.texts.test.fingerprint}.json"
         test = remembered(test_path, lambda: self._decode_test(plan, self.load(plan, dev), test_path))
         files = {"system_file": folder / "system.yaml", "translations": test_path.with_suffix(".txt")}
@@ -69,24 +67,20 @@ class Bench:
         dev = self.texts.dev
 
         def at(word_penalty: float) -> dict[str, float]:
-            translator = self.load(plan, {"word_penalty": word_penalty})
-            best = [entries[0] for entries in translator.n_best(dev.sources, 1)]
-            bleu = self._dev_evaluator.bleu([entry.text for entry in best])
-            return {
-                "word_penalty": word_penalty,
-                "bleu": bleu,
-                "length_ratio": _subword_ratio(translator, best, dev),
-            }
+            translations = self.load(plan, {"word_penalty": word_penalty}).translate(dev.sources)
+            return {"word_penalty": word_penalty, **self._dev_evaluator.bleu(translations)}
 
         return [
             remembered(
-                self.out / "sweeps" / f"{plan.name}-{self._fingerprint(plan, penalty)}.json",
+                self.out
+                / "sweeps"
+                / f"{plan.name}-{self._fingerprint(plan, {'word_penalty': penalty})}.json",
                 partial(at, penalty),
             )
             for penalty in sorted(map(float, self.settings.word_penalties))
         ]
 
-    def _fingerprint(self, plan: Plan, setting: float | str) -> str:
+    def _fingerprint(self, plan: Plan, setting: Mapping[str, Any]) -> str:
         weights = [self._sha256(member.checkpoint) for member in plan.members]
         return fingerprint(
             weights,
@@ -122,23 +116,21 @@ class Bench:
         )
 
     @without_line_notices()
-    def _tune(self, plan: Plan, translator: "Translator", folder: Path) -> dict[str, Any]:
+    def _tune(self, plan: Plan, folder: Path) -> dict[str, Any]:
         from mmnmt.system_file import format_system
 
         dev, path = self.texts.dev, folder / "system.yaml"
-        tuned = translator.tune(
-            dev.sources, dev.references, self.settings.length_ratio, self.settings.maximize
-        )
+        translator = self.load(plan, {"word_penalty": 0})
+        tuned = translator.tune(dev.sources, dev.references, **asdict(self.settings.goal))
         write_text(
             path, format_system(translator, tuned, path, {"fast": True} if self._is_fast(plan) else {})
         )
-        bleu = self._dev_evaluator.bleu(translator.translate(dev.sources))
-        log.info(f"{plan.name}: word penalty {tuned.word_penalty:g}, dev BLEU {bleu:.1f}")
+        log.info(f"{plan.name}: {tuned.describe(self.settings.goal)}")
         return {
             "word_penalty": tuned.word_penalty,
             "dev_length_ratio": tuned.length_ratio,
-            "dev_bleu": bleu,
-            "feature_weights": getattr(translator.decoder, "feature_weights", {}),
+            "dev_bleu": tuned.bleu,
+            "feature_weights": tuned.weights,
         }
 
     def _decode_test(self, plan: Plan, translator: "Translator", path: Path) -> dict[str, Any]:
@@ -153,7 +145,6 @@ class Bench:
         write_text(path.with_suffix(".txt"), "".join(line + "\n" for line in translations))
         scores = asdict(self.test_evaluator.score(translations))
         del scores["paper_bleu"]
-        scores["length_ratio"] = _subword_ratio(translator, [entries[0] for entries in lists], test)
         if plan.kind == "rerank":
             scores["changes"] = reranking_changes(test, lists, translator.system.length_score.word_penalty)
         bleu = AdditiveScore("bleu", test.references, translator.system.models[0].text.target.rules)
@@ -170,10 +161,5 @@ class Bench:
 
     def _evaluator(self, split: Split) -> Evaluator:
         return Evaluator(
-            split.references, self.settings.corpus.target_lang, self.settings.corpus.pretokenized
+            [split.references], self.settings.corpus.target_lang, self.settings.corpus.pretokenized
         )
-
-
-def _subword_ratio(translator: "Translator", best: Sequence[Any], split: Split) -> float:
-    references = translator.system.models[0].text.target.encode(split.references)
-    return sum(len(entry.tokens) for entry in best) / sum(map(len, references))

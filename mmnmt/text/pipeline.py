@@ -4,30 +4,26 @@ Spacing travels with the words, so that decoding is joining and needs no detoken
 """
 
 import json
-import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
 from itertools import accumulate
+from typing import Any
 
-from mmnmt.text.languages import WITHOUT_SPACES
-from mmnmt.text.subwords import EOS, WORD_BREAK, Subwords
-from mmnmt.text.truecase import KEEP_LOWER, Truecaser
+import regex
+
+from mmnmt.text.characters import fold, is_blank, tidy, with_plain_spaces
+from mmnmt.text.languages import has_spaces, language_code
+from mmnmt.text.recase import recase
+from mmnmt.text.subwords import EOS, PARTIAL_CHARACTERS, WORD_BREAK, Subwords
+from mmnmt.text.truecase import KEEP_LOWER, SPECIAL_CAPITALS, Truecaser
 from mmnmt.text.words import segmenter
 
 # Cancels the next space. `(see` is `(`+GLUE and ` see`, so that `see` keeps its usual id.
 GLUE = "\x08"
 
-# Control characters count as spaces, which frees them to be marks. U+3000 is a character of its own.
-_SPACES = re.compile(r"(?:[^\S\u3000]|[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff])+")
-
-
-def tidy(text: str) -> str:
-    """One space for each run of spaces, tabs, line breaks and control characters; none at the ends."""
-    if text.isprintable() and "  " not in text:
-        return text.strip()
-    return _SPACES.sub(" ", text).strip()
+_ATTACHED_STOP = regex.compile(r"\p{L}(\p{Sentence_Terminal})$")
 
 
 @dataclass(frozen=True)
@@ -35,22 +31,35 @@ class WordRules:
     """How one side's text becomes words."""
 
     language: str
+    spaced: bool  # the script parts its words by spaces
     pretokenized: bool = False
-    nfkc: bool = True
-    # A target must come back exactly. A source is better off when `my head` and `My head` are alike.
+    # A target must come back exactly. A source is better off when `my head` and `Ｍy head` are alike.
     reversible: bool = True
+    nfkc: bool = False  # these two give up some of a target's characters
+    plain_spaces: bool = False
     truecaser: Truecaser | None = None
 
+    @classmethod
+    def for_source(cls, language: str, pretokenized: bool = False) -> "WordRules":
+        return cls(language_code(language), has_spaces(language), pretokenized, reversible=False)
+
+    @classmethod
+    def for_target(cls, language: str, pretokenized: bool = False, nfkc: bool = False) -> "WordRules":
+        return cls(language_code(language), has_spaces(language), pretokenized, nfkc=nfkc, plain_spaces=nfkc)
+
     def normalize(self, text: str) -> str:
-        return tidy(unicodedata.normalize("NFKC", text) if self.nfkc else text)
+        if not self.reversible:
+            return with_plain_spaces(fold(text))
+        text = unicodedata.normalize("NFKC", text) if self.nfkc else text
+        return with_plain_spaces(text) if self.plain_spaces else tidy(text)
 
     def split(self, text: str) -> list[str]:
         """Words that carry their spacing: a leading space, and the marks `GLUE` and `KEEP_LOWER`."""
         runs = [run for run in self.normalize(text).split(" ") if run]
         lowered, already_lower = self.truecaser.apply(runs) if self.truecaser else ({}, set())
-        spaced = self.pretokenized or self.language not in WITHOUT_SPACES
+        spaced = self.pretokenized or self.spaced
         words: list[str] = []
-        for index, parts in enumerate(segmenter(self.language, self.pretokenized)(runs)):
+        for index, parts in enumerate(segmenter(self.language, self.pretokenized, self.spaced)(runs)):
             if index in lowered:
                 ends = accumulate(map(len, parts))
                 parts = [lowered[index][end - len(part) : end] for part, end in zip(parts, ends, strict=True)]
@@ -69,11 +78,12 @@ class WordRules:
         text = marked.replace(GLUE + " ", "").replace(GLUE, "")
         if self.truecaser:
             text = self.truecaser.restore(text)
-        return tidy(text.replace(KEEP_LOWER, ""))
+        text = text.replace(KEEP_LOWER, "")
+        return with_plain_spaces(text) if self.plain_spaces else tidy(text)
 
     def tokenized(self, text: str) -> str:
         """Truecased words parted by spaces, which is what the paper scores."""
-        return tidy(" ".join(self.split(text)))
+        return with_plain_spaces(" ".join(self.split(text)))
 
 
 @dataclass(frozen=True, eq=False)
@@ -86,7 +96,12 @@ class Side:
     def __len__(self) -> int:
         return len(self.subwords)
 
+    @property
+    def language(self) -> str:
+        return language_code(self.rules.language)
+
     def encode(self, lines: Iterable[str]) -> list[list[int]]:
+        lines = lines if self.rules.reversible else map(self._in_usual_case, lines)
         return self.subwords.encode([WORD_BREAK.join(self.rules.split(line)) for line in lines])
 
     def decode(self, ids: Iterable[int]) -> str:
@@ -95,7 +110,32 @@ class Side:
     @cached_property
     def blank_ids(self) -> list[int]:
         """Pieces that print nothing."""
-        return [piece for piece in range(EOS + 1, len(self)) if not tidy(self.subwords.decode([piece]))]
+        pieces = (piece for piece in range(EOS + 1, len(self)) if piece not in PARTIAL_CHARACTERS)
+        return [piece for piece in pieces if is_blank(self.subwords.decode([piece]))]
+
+    def is_segmented_otherwise(self, line: str) -> bool:
+        """Whether a line is raw text where the training text was tokens, or the other way round."""
+        words = line.split()
+        if not self.rules.pretokenized:
+            return not self.rules.spaced and len(words) > max(3, len(line) / 4)
+        if not self.rules.spaced and len(line) > 8 * len(words):
+            return True
+        stop = _ATTACHED_STOP.search(line)
+        return stop is not None and f" {stop[1]}" in self.subwords.ids
+
+    def _in_usual_case(self, line: str) -> str:
+        if self._is_lower_cased:
+            return line.lower()
+        if self.rules.truecaser is None:
+            return line
+        return recase(
+            fold(line), self.rules.truecaser, lambda word: len(self.subwords.encode([f" {word}"])[0])
+        )
+
+    @cached_property
+    def _is_lower_cased(self) -> bool:
+        """Whether the training text had small letters and no capitals."""
+        return self.rules.spaced and "".join(self.subwords.pieces[PARTIAL_CHARACTERS.stop :]).islower()
 
     @cached_property
     def json(self) -> str:
@@ -108,9 +148,24 @@ class Side:
     def from_json(text: str) -> "Side":
         stored = json.loads(text)
         subwords = Subwords(stored.pop("pieces"), stored.pop("merges"))
+        if "spaced" not in stored:
+            _upgrade_version_1(stored)
         if casing := stored["truecaser"]:
-            stored["truecaser"] = Truecaser(**{name: frozenset(words) for name, words in casing.items()})
+            stored["truecaser"] = Truecaser(
+                frozenset(casing["usually_lower"]), frozenset(casing["abbreviations"]), casing["language"]
+            )
         return Side(WordRules(**stored), subwords)
+
+
+def _upgrade_version_1(rules: dict[str, Any]) -> None:
+    """Spell out what version 1 implied, so that words are cut and spelt as the model learnt them."""
+    rules["spaced"] = rules["language"] not in ("ja", "zh", "yue", "th", "lo", "km", "my", "bo")
+    rules["plain_spaces"] = rules["reversible"]
+    rules["nfkc"] &= rules["reversible"]
+    if casing := rules["truecaser"]:
+        casing["language"] = language_code(rules["language"])
+        never_lowered = tuple(SPECIAL_CAPITALS.get(casing["language"], ()))
+        casing["usually_lower"] = [w for w in casing["usually_lower"] if not w.startswith(never_lowered)]
 
 
 class TextPipeline:
@@ -120,8 +175,12 @@ class TextPipeline:
         self.source, self.target = source, target
 
     @property
+    def languages(self) -> tuple[str, str]:
+        return self.source.language, self.target.language
+
+    @property
     def language_pair(self) -> str:
-        return f"{self.source.rules.language}-{self.target.rules.language}"
+        return "-".join(self.languages)
 
     @property
     def pretokenized(self) -> bool:

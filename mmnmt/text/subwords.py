@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 PAD, BOS, EOS = 0, 1, 2
 _SPECIALS = ["<pad>", "<s>", "</s>"]
 RESERVED = [*_SPECIALS, *(f"<0x{byte:02X}>" for byte in range(256))]
+PARTIAL_CHARACTERS = range(len(_SPECIALS) + 128, len(RESERVED))  # bytes that mean nothing alone
 
 # Normalised text holds no tab, so it can part words whose own spaces are ordinary characters.
 WORD_BREAK = "\t"
@@ -60,12 +61,16 @@ class Subwords:
         return [encoding.ids for encoding in self._encoder.encode_batch_fast(lines)]
 
     def decode(self, ids: Iterable[int]) -> str:
-        return b"".join(map(self._spellings.__getitem__, ids)).decode(errors="replace")
+        """Byte tokens that add up to no character print nothing."""
+        return b"".join(map(self._spellings.__getitem__, ids)).decode(errors="ignore")
+
+    @cached_property
+    def ids(self) -> dict[str, int]:
+        return {piece: index for index, piece in enumerate(self.pieces)}
 
     @cached_property
     def _encoder(self) -> Tokenizer:
-        ids = {piece: index for index, piece in enumerate(self.pieces)}
-        return _tokenizer(models.BPE(ids, self.merges, byte_fallback=True))
+        return _tokenizer(models.BPE(self.ids, self.merges, byte_fallback=True))
 
     @cached_property
     def _spellings(self) -> list[bytes]:

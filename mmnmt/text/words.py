@@ -5,22 +5,20 @@ from collections.abc import Callable, Sequence
 from functools import cache, lru_cache
 from typing import Any
 
-from mmnmt.text.languages import WITHOUT_SPACES
-
 # The runs of one line in; the words of each run out.
 Segmenter = Callable[[Sequence[str]], list[Sequence[str]]]
 
 
-def segmenter(language: str, pretokenized: bool) -> Segmenter:
+def segmenter(language: str, pretokenized: bool, spaced: bool) -> Segmenter:
     if pretokenized:
         return lambda runs: [(run,) for run in runs]
+    if spaced:
+        return lambda runs: _moses_line(language, runs)
     if language == "ja":
         return lambda runs: [_mecab_words(run) for run in runs]
-    if language in WITHOUT_SPACES:
-        return lambda runs: [
-            re.findall(r"[、。，！？：；「」（）]|[^、。，！？：；「」（）]+", run) for run in runs
-        ]
-    return lambda runs: _moses_line(language, runs)
+    return lambda runs: [
+        re.findall(r"[、。，！？：；「」（）]|[^、。，！？：；「」（）]+", run) for run in runs
+    ]
 
 
 def _if_lossless(run: str, words: Sequence[str]) -> Sequence[str]:
@@ -63,5 +61,7 @@ def _stand_in(run: str) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def _moses_words(language: str, run: str, preceded: bool, following: str) -> Sequence[str]:
+    if len(parts := re.findall(r"\s|\S+", run)) > 1:  # Moses would drop a no-break space
+        return [word for part in parts for word in _moses_words(language, part, preceded, following)]
     words = moses(language).tokenize(f"{'x' * preceded} {run} {following}", escape=False)
     return _if_lossless(run, words[preceded : len(words) - len(following)])

@@ -1,0 +1,1 @@
+"""Choosing the word penalty and the feature weights on dev. Nothing here imports torch."""
