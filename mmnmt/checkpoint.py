@@ -1,28 +1,29 @@
 """A trained model on disk: a Lightning checkpoint with an `mmnmt` entry, all tensors and plain values."""
 
+import hashlib
+import json
 import warnings
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, get_args
+from zipfile import BadZipFile
 
 import torch
+import yaml
 
+from mmnmt.data.archive import Archive
 from mmnmt.data.shortlist import Shortlist
 from mmnmt.errors import UserError
 from mmnmt.files import check_format, write_whole
-from mmnmt.networks.contract import Architecture, Network
-from mmnmt.networks.lstm import Lstm
+from mmnmt.networks.contract import ARCHITECTURES, Architecture, Network
 from mmnmt.networks.model import Direction, Model, Placement
 from mmnmt.networks.packed import pack
-from mmnmt.networks.transformer import Transformer
 from mmnmt.text.pipeline import TextPipeline
 
 FORMAT_VERSION = 1
-# Names, never import paths: opening a checkpoint must not import what it says.
-ARCHITECTURES: dict[str, type[Architecture]] = {Lstm.name: Lstm, Transformer.name: Transformer}
 _WEIGHT_PREFIX = "network."
 
 
@@ -33,12 +34,31 @@ def describe(
     return {
         "format_version": FORMAT_VERSION,
         "architecture": architecture.name,
-        "settings": asdict(architecture),  # type: ignore[call-overload]
+        "settings": storable_settings(architecture),
         "text": text.to_plain(),
         "shortlist": {name: torch.from_numpy(table) for name, table in vars(shortlist).items()},
         "direction": direction,
         "word_penalty": None,
     }
+
+
+def storable_settings(architecture: Architecture) -> dict[str, Any]:
+    """Refuses an architecture that would not come back from a checkpoint as it is."""
+    kind = type(architecture)
+    if kind not in ARCHITECTURES.values():
+        raise UserError(
+            f"the network {kind.__name__} is not registered, so its checkpoints could not be opened: "
+            'decorate it with @mmnmt.networks.register("a_name")'
+        )
+    with suppress(TypeError, yaml.YAMLError):
+        settings = asdict(architecture)  # type: ignore[call-overload]
+        yaml.safe_dump(settings)  # takes plain values only
+        if vars(kind(**settings)) == vars(architecture):
+            return settings
+    raise UserError(
+        f"a checkpoint cannot store the settings of {kind.__name__}: "
+        "make it a dataclass of numbers, strings, booleans and lists"
+    )
 
 
 def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
@@ -51,26 +71,29 @@ def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
 
 
 def read_checkpoint(path: Path, mapped: bool = True) -> dict[str, Any]:
-    """Mapped tensors are not read until used, so this is quick whatever the size."""
-    if not path.is_file():
-        advice = "name a checkpoint inside it, such as best.ckpt" if path.is_dir() else "check the path"
-        raise UserError(f"{path} is not a file: {advice}")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            checkpoint = torch.load(path, map_location="cpu", weights_only=True, mmap=mapped)
-        version = checkpoint["mmnmt"]["format_version"]
-    except PermissionError:
-        raise UserError(f"cannot read {path}: permission denied") from None
-    except Exception:  # torch raises many kinds for a foreign file
-        raise UserError(
-            f"{path} is not an mmnmt checkpoint: it is cut short, foreign, or holds Python objects"
-        ) from None
-    check_format(str(path), version, FORMAT_VERSION)
-    return checkpoint
+    """Mapped tensors take no memory until they are used."""
+    return _read(_open(path), mapped)
 
 
-def stored_architecture(checkpoint: Mapping[str, Any]) -> Architecture:
-    return ARCHITECTURES[checkpoint["mmnmt"]["architecture"]](**checkpoint["mmnmt"]["settings"])
+def read_text_pipeline(path: Path) -> TextPipeline:
+    """This needs no plug-in, whatever the checkpoint's network."""
+    return stored_text(read_checkpoint(path), path)
+
+
+def stored_text(checkpoint: Mapping[str, Any], path: Path) -> TextPipeline:
+    with _blaming(path):
+        return TextPipeline.from_plain(checkpoint["mmnmt"]["text"])
+
+
+def stored_architecture(checkpoint: Mapping[str, Any], path: Path) -> Architecture:
+    with _blaming(path):
+        name = checkpoint["mmnmt"]["architecture"]
+        if name not in ARCHITECTURES:
+            raise UserError(
+                f"{path} holds a network named {name!r}, which is not registered: "
+                "give the file that registers it with --plugins"
+            )
+        return ARCHITECTURES[name](**checkpoint["mmnmt"]["settings"])
 
 
 def stored_weights(checkpoint: Mapping[str, Any]) -> dict[str, torch.Tensor]:
@@ -78,41 +101,84 @@ def stored_weights(checkpoint: Mapping[str, Any]) -> dict[str, torch.Tensor]:
 
 
 def load_model(path: Path) -> Model:
-    """Reads the description now, and the weights when they are first needed."""
-    checkpoint = read_checkpoint(path)
+    """Reads the description now. The weights are read when first needed, from the file that is opened now."""
+    archive = _open(path)
+    checkpoint = _read(archive, mapped=True)
+    text, architecture = stored_text(checkpoint, path), stored_architecture(checkpoint, path)
     with _blaming(path):
         entry = checkpoint["mmnmt"]
         if entry["direction"] not in get_args(Direction):
             raise ValueError(f"direction {entry['direction']!r}")
-        text = TextPipeline.from_plain(entry["text"])
-        load = partial(_load_network, path, stored_architecture(checkpoint), text)
-        shortlist = Shortlist(**{name: table.numpy().copy() for name, table in entry["shortlist"].items()})
-        return Model(str(path), text, entry["direction"], shortlist, load, entry["word_penalty"])
+        return Model(
+            str(path),
+            text,
+            entry["direction"],
+            Shortlist(**{name: table.numpy().copy() for name, table in entry["shortlist"].items()}),
+            partial(_load_network, archive, architecture, text),
+            entry["word_penalty"],
+            archive.path,
+            _checksum(archive, entry),
+        )
+
+
+def _open(path: Path) -> Archive:
+    if not path.is_file():
+        advice = "name a checkpoint inside it, such as best.ckpt" if path.is_dir() else "check the path"
+        raise UserError(f"{path} is not a file: {advice}")
+    try:
+        return Archive(path)
+    except (BadZipFile, NotImplementedError, UnicodeError):
+        raise _foreign(path) from None
+    except OSError as error:
+        raise UserError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _read(archive: Archive, mapped: bool) -> dict[str, Any]:
+    with archive.reading() as held:
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                checkpoint = torch.load(held, map_location="cpu", weights_only=True, mmap=mapped)
+            version = checkpoint["mmnmt"]["format_version"]
+        except Exception:  # torch raises many kinds for a foreign file
+            raise _foreign(archive.name) from None
+    check_format(archive.name, version, FORMAT_VERSION)
+    return checkpoint
+
+
+def _foreign(path: str | Path) -> UserError:
+    return UserError(f"{path} is not an mmnmt checkpoint: it is cut short, foreign, or holds Python objects")
+
+
+def _checksum(archive: Archive, entry: Mapping[str, Any]) -> str:
+    """Of stored values only, so that it is the same in every release."""
+    tensors = [record for name, record in archive.records.items() if "/data/" in name]
+    description = [entry[name] for name in ("architecture", "settings", "text", "direction")]
+    return hashlib.sha256(json.dumps([tensors, description], default=sorted).encode()).hexdigest()[:16]
 
 
 def _load_network(
-    path: Path, architecture: Architecture, text: TextPipeline, placement: Placement
+    archive: Archive, architecture: Architecture, text: TextPipeline, placement: Placement
 ) -> Network:
-    checkpoint = read_checkpoint(path)
-    with _blaming(path):
-        if checkpoint["mmnmt"]["text"] != text.to_plain():
-            raise UserError(f"{path} was replaced by another model while in use: run again")
+    checkpoint = _read(archive, mapped=False)  # a mapping would follow whatever is written over the file
+    with _blaming(archive.name):
         weights = stored_weights(checkpoint)
         for name, weight in weights.items():
             if not weight.sum().isfinite():
-                raise UserError(f"{path} has NaN or infinite weights in {name}: use another checkpoint")
-        with torch.device("meta"):
+                raise UserError(
+                    f"{archive.name} has NaN or infinite weights in {name}: use another checkpoint"
+                )
+        with torch.device("meta"):  # draws no weights
+            network = architecture.build(*text.sizes)
+        if dict(network.named_buffers()).keys() - weights.keys():  # these have to be computed
             network = architecture.build(*text.sizes)
         network.load_state_dict(weights, assign=True)
     network.eval().requires_grad_(False).to(placement.device, torch.float32)
     pack(network, placement.precision, keep_output_rows=placement.shortlist)
-    for parameter in network.parameters():  # copied, so that the mapped file can leave memory
-        parameter.data = parameter.data.clone()
     return network
 
 
 @contextmanager
-def _blaming(path: Path) -> Iterator[None]:
+def _blaming(path: str | Path) -> Iterator[None]:
     try:
         yield
     except UserError:

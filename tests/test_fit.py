@@ -10,7 +10,7 @@ import pytest
 import sacrebleu
 import torch
 import yaml
-from conftest import logged, tiny_fit
+from conftest import logged, tiny_fit, write_lines
 
 from mmnmt import Translator
 from mmnmt.checkpoint import read_checkpoint, stored_weights
@@ -19,6 +19,9 @@ from mmnmt.networks.lstm import Lstm
 from mmnmt.networks.transformer import Transformer
 from mmnmt.text.subwords import BOS, EOS
 from mmnmt.training.data import Batch
+from mmnmt.training.metrics import DevScores
+from mmnmt.training.optimizers import AdamW
+from mmnmt.training.schedules import Trapezoid
 
 TINY = [
     "--model.network.embedding_size",
@@ -47,21 +50,80 @@ def test_the_papers_rate_in_each_of_16_epochs(run, mmnmt, tmp_path, config, monk
     assert rates[::2] == rates[1::2] == [1] * 10 + [1 / 2, 1 / 4, 1 / 8, 1 / 16, 1 / 32, 1 / 64]
 
 
-def test_the_paper_config_is_the_defaults_and_small_only_narrows_it(mmnmt, capfd):
-    def settings(*config):
+@pytest.fixture
+def settings(mmnmt, capfd):
+    def printed(*options):
         with pytest.raises(SystemExit):
-            mmnmt("fit", *config, "--data.dir", "corpus", "--print_config")
+            mmnmt("fit", *options, "--data.dir", "corpus", "--print_config")
         return yaml.safe_load(capfd.readouterr().out)
 
+    return printed
+
+
+def test_the_paper_config_is_the_defaults_and_small_only_narrows_it(settings):
     paper, small = settings("--config", "paper"), settings("--config", "small")
     assert (
         paper == settings() and paper["data"]["batch_size"] == 64 and paper["model"]["max_gradient_norm"] == 5
     )
     paper["model"]["network"]["init_args"] |= {"embedding_size": 256, "hidden_size": 256}
     assert paper == small
-    changed = settings("--model.optimizer", "AdamW", "--model.network", "Transformer")["model"]
-    assert changed["optimizer"]["init_args"]["rate"] == 0.001  # their own defaults, and not the paper's
-    assert changed["network"]["init_args"] == asdict(Transformer())
+
+
+@pytest.mark.parametrize("way", ["option", "class_path", "text", "file"])
+@pytest.mark.parametrize(
+    ("earlier", "part", "kind"),
+    [
+        ([], "optimizer", AdamW),
+        ([], "network", Transformer),
+        (["--config", "small"], "optimizer", AdamW),
+        (["--config", "quick"], "optimizer", AdamW),  # from its own subclass
+        (["--config", "small"], "network", Transformer),
+        (["--config", "quick", "--model.schedule", "Halving"], "schedule", Trapezoid),
+    ],
+)
+def test_another_class_starts_from_its_own_defaults(settings, tmp_path, way, earlier, part, kind):
+    text = json.dumps({"model": {part: {"class_path": kind.__name__}}})
+    later = {
+        "option": [f"--model.{part}", kind.__name__],
+        "class_path": [f"--model.{part}.class_path", kind.__name__],
+        "text": ["--config", text],
+        "file": ["--config", write_lines(tmp_path / "later.yaml", [text])],
+    }[way]
+    assert settings(*earlier, *later)["model"][part]["init_args"] == asdict(kind())
+
+
+def test_the_same_class_keeps_its_settings_and_another_takes_those_given_with_it(settings):
+    again = ["--model.optimizer", "Muon", "--config", '{"model": {"network": "mmnmt.networks.lstm.Lstm"}}']
+    once, twice = (settings("--config", "quick", *more)["model"] for more in ([], again))
+    assert all(once[part]["init_args"] == twice[part]["init_args"] for part in ("network", "optimizer"))
+    later = {"model": {"optimizer": {"class_path": "AdamW", "init_args": {"rate": 0.5}}}}
+    found = settings("--config", "quick", "--config", json.dumps(later))["model"]["optimizer"]
+    assert found["init_args"] == asdict(AdamW(rate=0.5))
+
+
+@pytest.mark.parametrize("epochs", [-1, "null"])
+def test_trapezoid_needs_to_know_the_end(run, mmnmt, tmp_path, epochs):
+    endless = ["--trainer.max_epochs", epochs, "--trainer.max_time", "00:00:01:00"]
+    command = tiny_fit(run.corpus, tmp_path / "run", *endless, "--length_ratio.target", "null")
+    mmnmt(*command).refused("Trapezoid", "--trainer.max_steps")
+    assert not list(tmp_path.iterdir())
+    assert mmnmt(*command, "--trainer.max_steps", 4, "--trainer.log_every_n_steps", 1).status == 0
+    assert logged(tmp_path / "run", "rate") == pytest.approx([0.06, 0.06, 0.06, 0.03])
+
+
+def test_help_says_what_r2l_is(mmnmt, capfd):
+    with pytest.raises(SystemExit):
+        mmnmt("fit", "--help")
+    text = " ".join(capfd.readouterr().out.split())
+    assert "r2l writes the last subword first" in text and "nothing to do with a script" in text
+
+
+def test_the_length_ratio_in_validation_counts_bleus_words(run):
+    scores = DevScores(Corpus(run.corpus).text.target.rules)
+    scores.update(torch.tensor(6.0), 4, ["Xylophones, zithers."], ["A cough."])
+    scores.update(torch.tensor(3.0), 2, ["Yes"], ["I have a fever."])
+    found = scores.compute()
+    assert (found["val_loss"], found["val_length_ratio"]) == (9 / 6, 5 / 8)
 
 
 @pytest.mark.parametrize("limit", [0, 0.5])
@@ -147,6 +209,7 @@ def test_a_finished_run_is_not_overwritten_unasked(run, mmnmt):
         (["--model.learning_rate", 1], "learning_rate"),
         (["--trainer.accelerator", "abacus"], "abacus"),
         (["--trainer.default_root_dir", "/proc/none"], "cannot write"),
+        (["--trainer.val_check_interval", 1000], "val_check_interval"),
         (["--ckpt_path", "missing.ckpt"], "missing.ckpt"),
     ],
 )

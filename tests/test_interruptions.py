@@ -1,13 +1,16 @@
-"""Signals, resuming, failed saves and fine-tuning."""
+"""Signals, resuming, early stopping, failed saves, replacing a run and fine-tuning."""
 
 import errno
 import os
+import shutil
 import signal
 import sys
 import time
+from pathlib import Path
 
 import pytest
 import torch
+import yaml
 from conftest import TRANSFORMER_CONFIG, finish, start, tiny_fit, weights, write_lines
 
 from mmnmt import Translator
@@ -103,7 +106,9 @@ def test_a_full_disk_names_the_cause_and_keeps_the_checkpoint_before(
 
     steps.at[7] = lambda loss: monkeypatch.setattr(os, "fsync", no_space) or loss
     mmnmt(*tiny_fit(run.corpus, tmp_path, *TWENTY)).refused("cannot write", "No space left")
-    assert read_checkpoint(tmp_path / "last.ckpt")["global_step"] == 5 and not list(tmp_path.glob(".*"))
+    assert read_checkpoint(tmp_path / "last.ckpt")["global_step"] == 5 and not list(
+        tmp_path.glob(".*.partial")
+    )
 
 
 def test_sigkill_during_a_save_leaves_the_checkpoint_before(run, mmnmt, tmp_path):
@@ -148,3 +153,142 @@ def test_finetuning_keeps_the_text_pipeline_and_starts_from_the_weights(run, mmn
     assert mmnmt(*tiny_fit(tmp_path / "kept", tmp_path, *options)).status == 0
     new, old = Translator.load(tmp_path / "best.ckpt").translate(["私は熱があります。", "母は咳があります。"])
     assert new == "I have some pain." and old.startswith("My mother has")
+
+
+EARLY_STOPPING = Path(__file__).parent.parent / "docs/examples/early_stopping.yaml"
+
+
+@pytest.mark.parametrize(
+    ("more", "last_step", "breaks"),
+    [
+        ([], 20, [10, 12, 20]),
+        (["--trainer.min_epochs", 5], 25, [22]),
+        (["--trainer.val_check_interval", 2], 9, [4, 5, 7, 9]),  # validates after updates 2, 4, 7 and 9
+    ],
+)
+def test_early_stopping_stops_a_resumed_run_where_it_stops_an_unbroken_one(
+    run, mmnmt, tmp_path, steps, more, last_step, breaks
+):
+    # No gain is large enough, so the fourth validation stops it.
+    options = [*TWENTY, "--config", EARLY_STOPPING, "--trainer.callbacks.min_delta", 100, *more]
+    assert mmnmt(*tiny_fit(run.corpus, tmp_path / "whole", *options)).status == 0
+    unbroken, command = steps[:], tiny_fit(run.corpus, tmp_path / "broken", *options, "--ckpt_path", "last")
+    assert len(unbroken) == last_step
+    steps.clear()
+    for stop in breaks:
+        steps.at[stop] = sending(signal.SIGTERM)
+        assert mmnmt(*command).status == 143
+    assert mmnmt(*command).status == 0
+    again = mmnmt(*command)
+    assert again.status == 0 and "stopped early" in again.err and steps == unbroken
+    torch.testing.assert_close(
+        *(weights(tmp_path / kind / "best.ckpt") for kind in ("broken", "whole")), atol=0, rtol=0
+    )
+
+
+@pytest.fixture
+def earlier(run, transformer, tmp_path):
+    """A finished run of seed 0, with epoch-7.ckpt and epoch-8.ckpt."""
+    return shutil.copytree(transformer.parent, tmp_path / "run")
+
+
+def run_files(folder):
+    return {path.name: path.read_bytes() for path in folder.glob("[!.]*.*")}
+
+
+def seeds(folder):
+    """Of each checkpoint, and of config.yaml."""
+    found = {path.name: read_checkpoint(path)["mmnmt"]["training"]["seed"] for path in folder.glob("*.ckpt")}
+    return found | {
+        path.name: yaml.safe_load(path.read_text())["seed_everything"] for path in folder.glob("*.yaml")
+    }
+
+
+@pytest.mark.parametrize(
+    ("options", "event"),
+    [
+        (["--trainer.val_check_interval", 1000], None),
+        (["--trainer.max_epochs", 0], None),
+        ([], lambda loss: loss * torch.nan),
+        ([], sending(signal.SIGTERM)),
+    ],
+    ids=["bad option", "no epochs", "NaN", "signal"],
+)
+def test_overwrite_keeps_the_earlier_run_until_the_new_has_a_model(
+    run, mmnmt, earlier, steps, options, event
+):
+    before = run_files(earlier)
+    if event:
+        steps.at[3] = event
+    result = mmnmt(*tiny_fit(run.corpus, earlier, *TWENTY, "--overwrite", *options))
+    assert result.status and run_files(earlier) == before
+    resumed = mmnmt(
+        "fit",
+        "--config",
+        earlier / "config.yaml",
+        "--trainer.default_root_dir",
+        earlier,
+        "--ckpt_path",
+        "last",
+    )
+    assert resumed.status == 0 and set(seeds(earlier).values()) == {0}
+
+
+def test_an_interrupted_replacement_resumes_and_takes_nothing_from_the_earlier_run(
+    run, mmnmt, earlier, tmp_path, steps
+):
+    options = [*TWENTY, "--checkpoints.average_last", 2]
+    assert mmnmt(*tiny_fit(run.corpus, tmp_path / "whole", *options)).status == 0
+    unbroken, command = steps[:], tiny_fit(run.corpus, earlier, *options, "--overwrite")
+    steps.clear()
+    steps.at = {3: sending(signal.SIGTERM), 7: sending(signal.SIGTERM)}
+    assert mmnmt(*command).status == mmnmt(*command, "--ckpt_path", "last").status == 143
+    assert seeds(earlier) == dict.fromkeys(["best.ckpt", "last.ckpt", "epoch-1.ckpt", "config.yaml"], 1)
+    assert mmnmt(*command, "--ckpt_path", "last").status == 0 and steps == unbroken
+    assert seeds(earlier) == seeds(tmp_path / "whole") and not (earlier / ".replacement").exists()
+    torch.testing.assert_close(weights(earlier / "best.ckpt"), weights(tmp_path / "whole/best.ckpt"))
+
+
+def test_at_no_moment_of_a_replacement_are_two_runs_mixed(run, mmnmt, earlier, monkeypatch):
+    moments = []
+
+    def watched(change):
+        return lambda *arguments, **options: (change(*arguments, **options), moments.append(seeds(earlier)))[
+            0
+        ]
+
+    for name in "replace", "unlink":
+        monkeypatch.setattr(Path, name, watched(getattr(Path, name)))
+    assert (
+        mmnmt(*tiny_fit(run.corpus, earlier, *TWENTY, "--trainer.max_epochs", 1, "--overwrite")).status == 0
+    )
+    assert all(set(moment.values()) == {moment["best.ckpt"]} for moment in moments)
+    assert (moments[0]["best.ckpt"], moments[-1]["best.ckpt"]) == (0, 1)
+
+
+def test_a_refused_resumption_leaves_the_config(run, mmnmt, earlier):
+    before = run_files(earlier)
+    options = [
+        "--config",
+        earlier / "config.yaml",
+        "--trainer.default_root_dir",
+        earlier,
+        "--ckpt_path",
+        "last",
+    ]
+    mmnmt("fit", *options, "--checkpoints.monitor", "val_bleu").refused("monitor val_loss")
+    assert run_files(earlier) == before
+
+
+def test_a_second_fit_in_a_folder_is_refused_until_the_first_is_dead(run, mmnmt, tmp_path):
+    command = tiny_fit(run.corpus, tmp_path, *TWENTY)
+    first = start(*command, "--trainer.max_epochs", 100_000)
+    try:
+        while not (tmp_path / "last.ckpt").exists() and first.poll() is None:
+            time.sleep(0.02)
+        for more in [], ["--overwrite"], ["--ckpt_path", "last"]:
+            mmnmt(*command, *more).refused("another fit is running", tmp_path)
+    finally:
+        first.kill()
+    assert finish(first).status == -signal.SIGKILL
+    assert mmnmt(*command, "--ckpt_path", "last").status == 0

@@ -99,15 +99,14 @@ def test_a_joint_vocabulary_is_shared_by_all_embeddings(run, mmnmt, tmp_path):
     assert torch.equal(weights["network.source_embedding"], weights["network.output.weight"])
 
 
-def test_best_is_the_mean_of_the_last_epochs_and_then_tuned(run, transformer, mmnmt, tmp_path):
+def test_average_gives_the_mean_of_the_kept_epochs(run, transformer, mmnmt, tmp_path):
     epochs = sorted(transformer.parent.glob("epoch-*.ckpt"))
     assert [path.name for path in epochs] == ["epoch-7.ckpt", "epoch-8.ckpt"]
     assert mmnmt("average", "--models", *epochs, "--out", tmp_path / "mean.ckpt").status == 0
-    one, two, mean, best = map(read_checkpoint, [*epochs, tmp_path / "mean.ckpt", transformer])
+    one, two, mean = map(read_checkpoint, [*epochs, tmp_path / "mean.ckpt"])
     expected = {name: (weight + two["state_dict"][name]) / 2 for name, weight in one["state_dict"].items()}
-    torch.testing.assert_close([mean["state_dict"], best["state_dict"]], [expected, expected])
-    assert mean["mmnmt"]["word_penalty"] is None and best["mmnmt"]["word_penalty"] is not None
-    mmnmt("average", "--models", *epochs, "--out", epochs[0]).refused("exists")
+    torch.testing.assert_close(mean["state_dict"], expected)
+    assert mean["mmnmt"]["word_penalty"] is None
     mmnmt("average", "--models", run.l2r, run.l2rb, "--out", tmp_path / "x").refused("seed", "ensemble")
 
 

@@ -3,7 +3,9 @@
 from pathlib import Path
 
 from mmnmt.averaging import average_checkpoints
+from mmnmt.checkpoint import read_checkpoint, write_checkpoint
 from mmnmt.cli.parsing import command_parser, normalized
+from mmnmt.cli.plugins import import_plugins, named_plugins
 from mmnmt.errors import UserError
 from mmnmt.log import log
 
@@ -14,9 +16,28 @@ def run(arguments: list[str]) -> None:
         "--models", type=Path, nargs="+", required=True, metavar="CHECKPOINT", help="Checkpoints of one run."
     )
     parser.add_argument("--out", type=Path, required=True, help="The checkpoint to write.")
-    parser.add_argument("--overwrite", type=bool, default=False, help="Replace that file if it exists.")
-    options = parser.parse_args(normalized(arguments))
-    if options.out.exists() and not options.overwrite:
-        raise UserError(f"{options.out} exists: name another file, or pass --overwrite true")
-    average_checkpoints(options.models, options.out)
+    parser.add_argument("--overwrite", type=bool, default=False, help="Replace that checkpoint if it exists.")
+    parser.add_argument(
+        "--plugins", type=Path, nargs="+", metavar="FILE", help="Python files that register networks."
+    )
+    arguments = normalized(arguments)
+    options = parser.parse_args(arguments)
+    import_plugins(named_plugins(arguments))
+    if options.out.exists():
+        _require_replaceable(options.out, options.models, options.overwrite)
+    write_checkpoint(average_checkpoints(options.models), options.out)
     log.info(f"wrote {options.out}. Its word penalty is untuned: `mmnmt tune` finds it")
+
+
+def _require_replaceable(out: Path, models: list[Path], overwrite: bool) -> None:
+    for model in models:
+        if model.exists() and out.samefile(model):
+            raise UserError(f"--out would write over the input {model}: name another file")
+    if not overwrite:
+        raise UserError(f"{out} exists: name another file, or pass --overwrite true")
+    try:
+        read_checkpoint(out)
+    except UserError:
+        raise UserError(
+            f"{out} does not open as a checkpoint, and --overwrite replaces nothing else: name another file"
+        ) from None

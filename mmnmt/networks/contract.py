@@ -7,9 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar, Protocol, Self
+from typing import Any, ClassVar, Protocol, Self, TypeVar
 
 from torch import Tensor, nn
+
+from mmnmt.errors import UserError
 
 
 @dataclass(frozen=True)
@@ -85,3 +87,23 @@ class Architecture(ABC):
     @abstractmethod
     def build(self, source_types: int, target_types: int, joint: bool = False) -> Network:
         """A network with freshly drawn weights. With `joint`, both sides have the same vocabulary."""
+
+
+ArchitectureClass = TypeVar("ArchitectureClass", bound=type[Architecture])
+
+# A checkpoint holds a name, never an import path: opening one must not import what it says.
+ARCHITECTURES: dict[str, type[Architecture]] = {}
+
+
+def register(name: str) -> Callable[[ArchitectureClass], ArchitectureClass]:
+    """Class decorator that lets checkpoints store an architecture, and find it again, by this name."""
+
+    def add(architecture: ArchitectureClass) -> ArchitectureClass:
+        # A plug-in that is imported again makes a new class with the same import path.
+        if repr(ARCHITECTURES.get(name, architecture)) != repr(architecture):
+            raise UserError(f"a network named {name} already exists: register yours under another name")
+        architecture.name = name
+        ARCHITECTURES[name] = architecture
+        return architecture
+
+    return add

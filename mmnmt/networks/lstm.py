@@ -6,19 +6,20 @@ Luong, Pham and Manning, Effective Approaches to Attention-based Neural Machine 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mmnmt.errors import UserError, require_range
-from mmnmt.networks.contract import Architecture, Network, Selection
+from mmnmt.networks.contract import Architecture, Network, Selection, register
 from mmnmt.networks.kernels import dropout, tanh
 from mmnmt.networks.linear import Linear, Projection
 from mmnmt.text.subwords import PAD
 
 
+@register("lstm")
 @dataclass(frozen=True)
 class Lstm(Architecture):
     """The defaults are the paper's.
@@ -32,8 +33,6 @@ class Lstm(Architecture):
         tie_output: Use the target embeddings as the output layer's weights.
         initial_range: Weights start uniform in plus or minus this.
     """
-
-    name: ClassVar[str] = "lstm"
 
     embedding_size: int = 500
     hidden_size: int = 1000

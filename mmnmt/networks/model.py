@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Literal
 
 import torch
@@ -31,6 +32,8 @@ class Model:
     shortlist: Shortlist
     load_network: Callable[[Placement], Network]
     word_penalty: float | None = None  # None until tuned
+    path: Path | None = None  # of its checkpoint, absolute; None for a model made in memory
+    checksum: str = ""  # of the checkpoint's weights, network, text and direction; not of its word penalty
     _loaded: tuple[Placement, Network] | None = field(default=None, init=False, repr=False)
 
     def network(self, placement: Placement) -> Network:

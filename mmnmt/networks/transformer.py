@@ -5,19 +5,20 @@ Shapes: D is the width, and A the number of attention heads.
 """
 
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from mmnmt.errors import UserError, require_range
-from mmnmt.networks.contract import Architecture, Network, Selection
+from mmnmt.networks.contract import Architecture, Network, Selection, register
 from mmnmt.networks.kernels import attention, dropout
 from mmnmt.networks.linear import Linear
 from mmnmt.text.subwords import PAD
 
 
+@register("transformer")
 @dataclass(frozen=True)
 class Transformer(Architecture):
     """The defaults are the base model's.
@@ -32,8 +33,6 @@ class Transformer(Architecture):
         tie_output: Use the target embeddings as the output layer's weights.
         tie_source: Use them for the source too, if the corpus has a joint vocabulary.
     """
-
-    name: ClassVar[str] = "transformer"
 
     width: int = 512
     feed_forward: int = 2048

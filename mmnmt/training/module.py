@@ -10,7 +10,7 @@ import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from mmnmt.checkpoint import describe
+from mmnmt.checkpoint import describe, storable_settings
 from mmnmt.decoding import Greedy
 from mmnmt.decoding.hypothesis import Source
 from mmnmt.errors import require_range
@@ -45,8 +45,9 @@ class TranslationModule(LightningModule):
 
         Args:
             text: The corpus's text pipeline.
-            direction: Write the target left to right, or right to left.
-            network: The architecture and its sizes.
+            direction: l2r writes the target in reading order, and r2l writes the last subword first. It has
+                nothing to do with a script's direction: translations always come out in reading order.
+            network: Lstm, Transformer or a plug-in's class, with its sizes.
             optimizer: Sgd, AdamW or Muon, with its rate.
             schedule: Halving or Trapezoid.
             loss_per: What the summed loss is divided by. The paper's rate of 1.0 assumes sentences.
@@ -57,6 +58,7 @@ class TranslationModule(LightningModule):
         super().__init__()
         require_range("label_smoothing", label_smoothing, 0, 0.99)
         require_range("max_gradient_norm", max_gradient_norm, 0)
+        storable_settings(network)  # refuses now what a checkpoint could not hold
         self.text, self.direction, self.architecture = text, direction, network
         self.optimizer, self.schedule, self.loss_per = optimizer, schedule, loss_per
         self.label_smoothing, self.max_gradient_norm = label_smoothing, max_gradient_norm
@@ -117,7 +119,7 @@ class TranslationModule(LightningModule):
     def validation_step(self, batch: DevBatch, batch_idx: int) -> dict[str, Any]:
         """Gives the greedy translations by line."""
         if batch.pairs is None:
-            self.dev_scores.update(torch.zeros((), device=self.device), (0, 0), [], [])
+            self.dev_scores.update(torch.zeros((), device=self.device), 0, [], [])
             return {"translations": {}}
         corpus = self.data.corpus
         model = Model(
@@ -130,7 +132,7 @@ class TranslationModule(LightningModule):
             found[0]
             for found in translator.decode([Source(corpus.dev_text[n][0], n) for n in batch.lines], 1)
         ]
-        subwords = int(corpus.dev[1].lengths[batch.lines].sum()), sum(len(entry.tokens) for entry in best)
+        subwords = int(corpus.dev[1].lengths[batch.lines].sum()) + len(batch.lines)  # each has an EOS
         texts = [entry.text for entry in best]
         self.dev_scores.update(
             self.loss(batch.pairs), subwords, texts, [corpus.dev_text[n][1] for n in batch.lines]
@@ -141,6 +143,16 @@ class TranslationModule(LightningModule):
         # Already summed over processes, so Lightning must not reduce them again.
         self.log_dict(self.dev_scores.compute(), prog_bar=True)
         self.dev_scores.reset()
+
+    def score_on_dev(self) -> dict[str, float]:
+        """Validation outside the trainer's loop, with no logging or callbacks. All processes must call it."""
+        self.eval()
+        with torch.inference_mode():
+            for index, batch in enumerate(self.data.val_dataloader()):
+                self.validation_step(self.transfer_batch_to_device(batch, self.device, 0), index)
+            scores = self.dev_scores.compute()
+            self.dev_scores.reset()
+        return scores
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["mmnmt"] = describe(

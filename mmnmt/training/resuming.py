@@ -2,7 +2,10 @@
 
 from pathlib import Path
 
-from mmnmt.checkpoint import read_checkpoint, stored_architecture, stored_weights
+from lightning import Callback, LightningModule, Trainer
+from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
+
+from mmnmt.checkpoint import read_checkpoint, stored_architecture, stored_text, stored_weights
 from mmnmt.errors import UserError
 from mmnmt.log import log
 from mmnmt.training.module import TranslationModule
@@ -31,7 +34,7 @@ def prepare_resume(module: TranslationModule, path: Path, seed_was_given: bool) 
     before = {
         **entry["training"],
         "direction": entry["direction"],
-        "network": stored_architecture(checkpoint),
+        "network": stored_architecture(checkpoint, path),
     }
     now = {**module.recipe(), "direction": module.direction, "network": module.architecture}
     if before["corpus"] != now["corpus"]:
@@ -46,10 +49,22 @@ def prepare_resume(module: TranslationModule, path: Path, seed_was_given: bool) 
         log.warning(f"resuming with {name} {now[name]}, in place of {before[name]}")
 
 
+class StayStopped(Callback):
+    """Lightning restores an EarlyStopping callback's counts, but not its decision to stop."""
+
+    def on_fit_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        for callback in trainer.early_stopping_callbacks:
+            if callback.stopping_reason != EarlyStoppingReason.NOT_STOPPED:
+                trainer.should_stop = True
+                log.info(
+                    f"this run stopped early, on {callback.monitor}: to train on, leave EarlyStopping out"
+                )
+
+
 def load_for_finetuning(module: TranslationModule, path: Path) -> None:
     checkpoint = read_checkpoint(path)
     entry = checkpoint["mmnmt"]
-    if entry["text"] != module.text.to_plain():
+    if stored_text(checkpoint, path).to_plain() != module.text.to_plain():
         raise UserError(
             f"the corpus has another text pipeline than {path}: prepare it with --text_from {path}"
         )
@@ -57,12 +72,12 @@ def load_for_finetuning(module: TranslationModule, path: Path) -> None:
         raise UserError(f"{path} is {entry['direction']}: pass --model.direction {entry['direction']}")
     weights = stored_weights(checkpoint)
     shapes = {name: weight.shape for name, weight in module.network.state_dict().items()}
-    stored = stored_architecture(checkpoint)
+    stored = stored_architecture(checkpoint, path)
     # These change what the weights mean, and not their shapes.
     meanings = {
-        tuple(getattr(architecture, name, None) for name in ("tie_output", "tie_source", "heads"))
+        tuple(getattr(architecture, name, None) for name in ("name", "tie_output", "tie_source", "heads"))
         for architecture in (stored, module.architecture)
     }
     if shapes != {name: weight.shape for name, weight in weights.items()} or len(meanings) > 1:
-        raise UserError(f"{path} is {stored}: give --model.network the same shape")
+        raise UserError(f"{path} is {stored}: give --model.network the same class and shape")
     module.network.load_state_dict(weights)

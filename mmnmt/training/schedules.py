@@ -3,13 +3,16 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
-from mmnmt.errors import require_range
+from mmnmt.errors import UserError, require_range
 
 
 class Schedule(ABC):
     @abstractmethod
     def factor(self, epoch: int, step: int, total_steps: float) -> float:
         """What the rate is multiplied by. Epochs and steps count from 0."""
+
+    def check(self, has_end: bool) -> None:  # noqa: B027
+        """Raise `UserError` if it cannot work, given whether the number of steps is known."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +44,13 @@ class Trapezoid(Schedule):
     def __post_init__(self) -> None:
         require_range("warmup", self.warmup, 0, 1)
         require_range("decay", self.decay, 0, 1)
+
+    def check(self, has_end: bool) -> None:
+        if not has_end:
+            raise UserError(
+                "Trapezoid sets the rate by the share of training done, so it needs to know the end: "
+                "give --trainer.max_epochs or --trainer.max_steps, or use --model.schedule Halving"
+            )
 
     def factor(self, epoch: int, step: int, total_steps: float) -> float:
         rising = (step + 1) / max(1, self.warmup * total_steps)
