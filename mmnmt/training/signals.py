@@ -45,7 +45,7 @@ class StopOnSignal(ResumePoints):
         if trainer.world_size == 1:
             return self._received
         own = torch.tensor(self._received, device=trainer.strategy.root_device)
-        return int(trainer.strategy.all_gather(own).max())
+        return int(trainer.strategy.reduce(own, reduce_op="max"))
 
     def _stop(self, trainer: Trainer, number: int) -> NoReturn:
         last = self._checkpoints.folder.current / LAST
