@@ -1,16 +1,20 @@
 """Stored files: written whole or not at all, and refused with a cause when they cannot be read."""
 
 import os
+import re
 import secrets
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import yaml
+from xopen import xopen
 
 from mmnmt.errors import UserError
+
+_MAX_LINKS = 40  # Linux follows no more
 
 
 def draft_path(path: Path) -> Path:
@@ -18,11 +22,45 @@ def draft_path(path: Path) -> Path:
     return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
 
 
+def compression(path: Path) -> str | None:
+    """The format that a file's name asks for."""
+    return path.suffix[1:] if path.suffix in (".gz", ".bz2", ".xz", ".zst") else None
+
+
+def is_stream(path: Path) -> bool:
+    """Whether `path` is written in place: a pipe, a device, or an open file's alias like /dev/stdout."""
+    return _descriptor_link(path) is not None or (path.exists() and not path.is_file())
+
+
+def _descriptor_link(path: Path) -> Path | None:
+    """The entry in /dev/fd or /proc/PID/fd that `path` leads through, if any."""
+    for _ in range(_MAX_LINKS):
+        path = path.parent.resolve() / path.name
+        if re.fullmatch(r"/(dev|proc/\d+(/task/\d+)?)/fd/\d+", str(path)):
+            return path
+        if not path.is_symlink():
+            break
+        path = path.parent / path.readlink()
+    return None
+
+
+def _open_stream(path: Path) -> BinaryIO:
+    link = _descriptor_link(path)
+    try:
+        if link and link.parent == Path("/dev/fd").resolve():
+            # Opening it again would lose the position that the shell shares with other commands.
+            os.write(int(link.name), b"")  # fails unless it is open for writing
+            return open(int(link.name), "wb", closefd=False)
+        return path.open("ab")
+    except OSError as error:
+        raise UserError(f"cannot write {path}: {error.strerror}") from error
+
+
 @contextmanager
 def write_whole(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that replaces `path` only if the block ends without an error."""
-    if path.exists() and not path.is_file():  # a pipe or /dev/null must not be replaced
-        with path.open("wb") as stream:
+    """Open a file that replaces `path` only if the block ends without an error. A stream is added to."""
+    if is_stream(path):
+        with _open_stream(path) as stream:
             yield stream
         return
     target = path.resolve()
@@ -44,6 +82,15 @@ def write_whole(path: Path) -> Iterator[BinaryIO]:
         draft.unlink(missing_ok=True)
 
 
+@contextmanager
+def write_output(path: Path) -> Iterator[BinaryIO]:
+    """`write_whole` for a command's text, which is compressed if its name says so."""
+    with write_whole(path) as file:
+        kind = compression(path)
+        with xopen(file, "wb", threads=0, format=kind) if kind else nullcontext(file) as stream:
+            yield stream
+
+
 def read_yaml(path: str | Path) -> Any:
     try:
         return yaml.safe_load(Path(path).read_bytes())
@@ -55,7 +102,8 @@ def check_format(what: str, found: object, newest: int) -> None:
     """Refuse a stored file whose format this release does not know. It knows every earlier one."""
     if found not in range(1, newest + 1):
         raise UserError(
-            f"{what} has format version {found!r}, but this mmnmt reads versions up to {newest}: upgrade mmnmt"
+            f"{what} has format version {found!r}, but this mmnmt reads versions up to {newest}: "
+            "upgrade mmnmt"
         )
 
 

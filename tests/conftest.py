@@ -75,6 +75,14 @@ def write_lines(path, lines):
     return path
 
 
+def piped(content):
+    """What the shell's `<(...)` gives, for content that fits a pipe's buffer."""
+    reader, writer = os.pipe()
+    os.write(writer, content if isinstance(content, bytes) else content.encode())
+    os.close(writer)
+    return Path(f"/dev/fd/{reader}")
+
+
 def tiny_fit(corpus, folder, *more):
     """The arguments for a model that learns the tiny corpus in about a second."""
     return ["fit", "--config", TINY_CONFIG, "--data.dir", corpus, "--trainer.default_root_dir", folder, *more]
@@ -89,7 +97,9 @@ class Run:
         return self.folder / name / "best.ckpt" if "2" in name[:2] else self.folder / name.replace("_", ".")
 
     def prepare(self, out, *more):
-        pairs = ["--train", self.train_ja, self.train_en, "--dev", self.dev_ja, self.dev_en]
+        """`--train` or `--dev` among `more` takes the place of the run's own."""
+        own = {"--train": [self.train_ja, self.train_en], "--dev": [self.dev_ja, self.dev_en]}
+        pairs = [word for option, files in own.items() if option not in more for word in (option, *files)]
         return ["prepare", "--source_lang", "ja", "--target_lang", "en", *pairs, "--out", out, *more]
 
 

@@ -1,12 +1,15 @@
 """Files as people save them."""
 
-import csv
+import bz2
 import gzip
+import lzma
 
 import pytest
+from conftest import piped
+from xopen import xopen
 
 from mmnmt import UserError
-from mmnmt.text.lines import read_lines, read_pairs
+from mmnmt.text.lines import read_lines
 
 
 @pytest.fixture
@@ -31,17 +34,6 @@ def test_another_encoding_is_named_or_read(saved, encoding, line):
     assert list(read_lines(path, encoding)) == ["ok", "頭が痛い"]
 
 
-def test_unequal_files_are_refused_before_any_pair_is_given(saved):
-    with pytest.raises(UserError, match=r"a\.ja has 3 lines but .*a\.en has 4"):
-        read_pairs([saved("1\n2\n3\n", "a.ja"), saved("1\n2\n3\n4", "a.en")])
-
-
-@pytest.mark.parametrize(("row", "columns"), [("a\tb\tc", 3), ("a", 1)])
-def test_a_row_with_the_wrong_number_of_columns_is_named(saved, row, columns):
-    with pytest.raises(UserError, match=f"line 2: expected 2 tab-separated columns, found {columns}"):
-        list(read_pairs([saved(f"a\tb\n{row}\n")]))
-
-
 def test_a_huge_line_is_refused_or_skipped_whole(saved):
     path = saved("a\n" + "x" * 1_000_000 + "\nb\n")
     with pytest.raises(UserError, match="line 2: over the limit of 10,000 characters"):
@@ -49,23 +41,41 @@ def test_a_huge_line_is_refused_or_skipped_whole(saved):
     assert [line[:1] for line in read_lines(path, keep_long=True)] == ["a", "x", "b"]
 
 
-def test_a_gzip_file_that_is_cut_short_is_refused(saved):
-    with pytest.raises(UserError, match=r"cannot read .*a\.gz"):
-        list(read_lines(saved(gzip.compress(b"line\n" * 1000)[:-10], "a.gz")))
+@pytest.mark.parametrize(
+    "content", ["a\rb\rc\r", "a\rb\rc\n", "a\rb\rc\r\n", "a\rb", "abc\r" * 9000 + "\n"], ids=range(5)
+)
+@pytest.mark.parametrize("keep_long", [False, True])
+def test_carriage_returns_alone_are_not_taken_for_one_line(saved, content, keep_long):
+    with pytest.raises(UserError, match=r"line 1 has carriage returns.*LF"):
+        list(read_lines(saved(content), keep_long=keep_long))
 
 
-def test_carriage_returns_alone_are_not_taken_for_one_line(tmp_path):
-    (tmp_path / "old").write_bytes(b"one\rtwo\rthree\r")
-    with pytest.raises(UserError, match="no line feed"):
-        list(read_lines(tmp_path / "old"))
+def test_stray_carriage_returns_do_not_end_a_line(saved):
+    assert list(read_lines(saved("a\rb\nc\r\r\n"))) == ["a\rb", "c"]
+    path = saved("a\nb\rc\rd\n")
+    assert list(read_lines(path, keep_long=True)) == ["a", "b\rc\rd"]
+    with pytest.raises(UserError, match="line 2 has carriage returns"):
+        list(read_lines(path))
 
 
-@pytest.mark.parametrize("quoting", [csv.QUOTE_ALL, csv.QUOTE_MINIMAL, None])
-def test_a_spreadsheets_quoting_is_undone_and_a_quotation_kept(tmp_path, quoting):
-    pairs = [("「はい」", '"Yes"'), ("いいえ", 'He said "no".'), ("あ", "Oh")]
-    with (tmp_path / "tsv").open("w", newline="") as stream:
-        if quoting is None:
-            stream.writelines("\t".join(pair) + "\n" for pair in pairs)
-        else:
-            csv.writer(stream, "excel-tab", quoting=quoting).writerows(pairs)
-    assert list(read_pairs([tmp_path / "tsv"])) == pairs
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_an_archive_is_read_by_name_or_content_and_from_a_pipe(saved, suffix, module):
+    content = module.compress("頭\r\n".encode("shift_jis")) + module.compress(b"b\n")
+    for path in saved(content, f"a.{suffix}"), saved(content), piped(content):
+        assert list(read_lines(path, "shift_jis")) == ["頭", "b"]
+
+
+@pytest.mark.parametrize("suffix", ["gz", "bz2", "xz", "zst"])
+def test_a_cut_or_damaged_archive_is_refused_as_such(tmp_path, suffix):
+    path, lines = tmp_path / f"a.{suffix}", [f"{number**3} 番" for number in range(3000)]
+    with xopen(path, "w", threads=0) as stream:
+        stream.writelines(line + "\n" for line in lines)
+    assert list(read_lines(path)) == lines
+    whole = path.read_bytes()
+    broken = [whole[:size] for size in (0, 1, 5, len(whole) // 2, len(whole) - 4, len(whole) - 1)]
+    if suffix != "zst":  # its checksum is optional
+        broken += [whole[:at] + bytes(8) + whole[at + 8 :] for at in range(20, len(whole) - 20, 499)]
+    for content in [*broken, b"plain text\n"]:
+        path.write_bytes(content)
+        with pytest.raises(UserError, match=rf"cannot read .*a\.{suffix}: it is damaged or cut short"):
+            list(read_lines(path))

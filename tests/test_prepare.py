@@ -1,14 +1,19 @@
 import gzip
 import json
+import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
 from conftest import write_lines
 
 from mmnmt import UserError
+from mmnmt.cli.pipelines import load_pipeline
 from mmnmt.data.batches import BatchSize, shuffled_batches, sorted_batches
-from mmnmt.data.corpus import Corpus
-from mmnmt.data.prepare import prepare
+from mmnmt.data.corpus import FILES, Corpus, read_summary
+from mmnmt.data.prepare import DEFAULT_MAX_LENGTH, prepare
+
+V1 = Path(__file__).parent / "formats/v1/corpus"
 
 
 def stored_text(corpus, side):
@@ -22,7 +27,7 @@ def test_bad_pairs_are_dropped_whole_and_counted(tmp_path):
         "\tonly target",
         "only source\t\u3000",
         "",
-        "x " * 60 + "\tlong",
+        "x " * (DEFAULT_MAX_LENGTH + 1) + "\tlong",
         "c\t" + "y" * 20_000,
         "d\tD",
     ]
@@ -68,9 +73,99 @@ def test_a_damaged_or_newer_corpus_is_refused(run, tmp_path, mmnmt):
     (tmp_path / "train.target.ids").write_bytes(b"\0" * 8)
     with pytest.raises(UserError, match="damaged"):
         Corpus(tmp_path)
-    (tmp_path / "corpus.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(UserError, match="format version 2"):
+    (tmp_path / "corpus.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(UserError, match="format version 99"):
         Corpus(tmp_path)
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+def test_every_named_corpus_is_trained_on(mmnmt, run, tmp_path):
+    one = write_lines(tmp_path / "a.tsv", ["id\ten\tja", '1\t"Yes,\nsir"\tはい'])
+    two = write_lines(tmp_path / "b.tsv", ["いいえ\tNo"])
+    corpora = ["--train", one, two, "--train", run.dev_ja, run.dev_en, "--dev", one, "--dev", two]
+    assert mmnmt(*run.prepare(tmp_path / "corpus", *corpora)).status == 0
+    corpus = Corpus(tmp_path / "corpus")
+    assert stored_text(corpus, 1) == ["Yes, sir", "No", *run.dev_en.read_text().splitlines()]
+    assert corpus.dev_text == [("はい", "Yes, sir"), ("いいえ", "No")]
+    assert mmnmt(*run.prepare(tmp_path / "named", *corpora, "--columns", "ja", "en")).status == 0
+    assert Corpus(tmp_path / "named").checksum == corpus.checksum
+
+
+def test_a_news_sentence_is_kept_by_default_even_with_a_tiny_vocabulary(tmp_path):
+    sentence = (
+        "The council said on Tuesday that the bridge, closed since March, would reopen to buses in 2031."
+    )
+    pairs = write_lines(tmp_path / "pairs.tsv", [f"{sentence}\t{sentence} {sentence}"])
+    assert prepare("de", "en", [pairs], [pairs], tmp_path / "corpus", vocab_size=40).pairs_kept == 1
+    assert Corpus(tmp_path / "corpus").train[1].lengths[0] > 100
+
+
+def test_held_out_pairs_are_sought_among_all_the_given_pairs(tmp_path):
+    train = write_lines(tmp_path / "train.tsv", ["a\tA", "b b b\tB", "c\t", "d\tD"])
+    dev = write_lines(tmp_path / "dev.tsv", ["b b b\tB", "e\tE"])
+    test = [("Ａ", "A"), ("a", "A"), ("b  b b", "other"), ("c", "C"), ("new", "D"), ("", "")]
+    options = {"max_length": 2, "pretokenized": True, "test_pairs": iter(test)}
+    summary = prepare("de", "en", [train], [dev], tmp_path / "corpus", **options)
+    assert summary == read_summary(tmp_path / "corpus")
+    assert (summary.max_length, summary.pairs_dropped) == (2, {"blank side": 1, "too long": 1})
+    assert (summary.dev_sources_in_training, summary.dev_pairs_in_training) == (1, 1)
+    assert (summary.test_pairs, summary.test_sources_in_training, summary.test_pairs_in_training) == (5, 4, 2)
+    assert (read_summary(V1).pairs_kept, read_summary(V1).test_pairs) == (4, None)
+
+
+@pytest.mark.parametrize("content", ['{"documents": []}', "[1]", "notes", '{"format_version": 1}'])
+def test_a_users_own_corpus_json_is_never_replaced(run, mmnmt, tmp_path, content):
+    write_lines(tmp_path / "corpus.json", [content])
+    mmnmt(*run.prepare(tmp_path, "--overwrite")).refused("no prepared corpus")
+    assert contents(tmp_path) == {"corpus.json": f"{content}\n".encode()}
+
+
+@pytest.mark.parametrize("option", ["--train", "--dev"])
+def test_prepare_never_replaces_its_input(run, mmnmt, tmp_path, option):
+    corpus = shutil.copytree(V1, tmp_path / "corpus")
+    (tmp_path / "link").symlink_to(corpus)
+    files = [tmp_path / "link/dev.source.txt", tmp_path / "link/dev.target.txt"]
+    mmnmt(*run.prepare(corpus, "--overwrite", option, *files)).refused("also an input")
+    assert contents(corpus) == contents(V1)
+
+
+def test_a_failed_overwrite_leaves_the_old_corpus(run, mmnmt, tmp_path, monkeypatch):
+    corpus = shutil.copytree(V1, tmp_path / "corpus")
+    mmnmt(*run.prepare(corpus, "--overwrite", "--max_length", 1)).refused("no training pair")
+    replace = Path.replace
+    for failing in 0, 5, len(FILES), 2 * len(FILES) - 1:
+        moves = iter(range(1000))
+
+        def flaky(origin, destination, moves=moves, failing=failing):
+            if next(moves) == failing:
+                raise OSError(28, "No space left on device")
+            return replace(origin, destination)
+
+        monkeypatch.setattr(Path, "replace", flaky)
+        mmnmt(*run.prepare(corpus, "--overwrite")).refused("No space")
+        assert contents(corpus) == contents(V1) and list(tmp_path.iterdir()) == [corpus]
+
+
+@pytest.mark.parametrize("name", FILES)
+def test_damage_to_any_file_is_refused(tmp_path, name):
+    corpus = shutil.copytree(V1, tmp_path / "corpus")
+    write_lines(corpus / "notes.txt", ["mine"])
+    assert Corpus(corpus).checksum == json.loads((V1 / "corpus.json").read_bytes())["checksum"]
+    whole = (corpus / name).read_bytes()
+    middle = len(whole) // 2
+    for content in (
+        bytes(len(whole)),
+        b"",
+        whole[:middle] + bytes([whole[middle] ^ 0x40]) + whole[middle + 1 :],
+    ):
+        (corpus / name).write_bytes(content)
+        with pytest.raises(UserError, match="damaged"):
+            Corpus(corpus)
+    if name.endswith(".ids"):
+        assert load_pipeline(corpus).to_plain() == Corpus(V1).text.to_plain()
 
 
 def test_an_epoch_holds_each_pair_once_in_an_order_of_its_own():

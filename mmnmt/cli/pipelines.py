@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
-from mmnmt.data.corpus import Corpus
+from mmnmt.data.corpus import read_pipeline
 from mmnmt.text.pipeline import TextPipeline
 
 
 def load_pipeline(path: Path) -> TextPipeline:
     """From a prepared corpus or a checkpoint."""
     if path.is_dir():
-        return Corpus(path).text
+        return read_pipeline(path)
     from mmnmt.checkpoint import load_model  # imports torch
 
     return load_model(path).text

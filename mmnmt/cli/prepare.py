@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mmnmt.cli.parsing import add_pair_files, command_parser, normalized
+from mmnmt.cli.parsing import add_columns, add_pair_files, command_parser, normalized
 from mmnmt.cli.pipelines import load_pipeline
 from mmnmt.data.prepare import prepare
 
@@ -11,7 +11,10 @@ def run(arguments: list[str]) -> None:
     parser = command_parser("prepare")
     add_pair_files(parser, "--train", "Training pairs")
     add_pair_files(parser, "--dev", "Held-out pairs, for validation and tuning")
-    parser.add_function_arguments(prepare, skip={"train", "dev", "text"}, as_group=False)
+    add_columns(parser)
+    parser.add_function_arguments(
+        prepare, skip={"train", "dev", "text", "columns", "test_pairs"}, as_group=False
+    )
     parser.add_argument(
         "--text_from",
         type=Path,

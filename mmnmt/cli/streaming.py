@@ -1,6 +1,7 @@
 """Runs a command's windows of lines through a translator, and writes the results in order."""
 
 import os
+import stat
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
@@ -13,7 +14,7 @@ from mmnmt.cli.launcher import is_first_process, require_whole_group
 from mmnmt.cli.parsing import instantiate
 from mmnmt.cli.system_options import Loaded
 from mmnmt.errors import UserError
-from mmnmt.files import write_whole
+from mmnmt.files import write_output
 from mmnmt.prediction import Prediction
 
 Item = TypeVar("Item")
@@ -74,7 +75,7 @@ def _predict_under_lightning(loaded: Loaded, prediction: Prediction[Any]) -> Non
 
 @contextmanager
 def _sink(output: Path | None) -> Iterator[Callable[[str], None]]:
-    with write_whole(output) if output and is_first_process() else nullcontext(sys.stdout.buffer) as file:
+    with write_output(output) if output and is_first_process() else nullcontext(sys.stdout.buffer) as file:
 
         def write(text: str) -> None:
             with tqdm.external_write_mode(file=sys.stderr):
@@ -85,12 +86,14 @@ def _sink(output: Path | None) -> Iterator[Callable[[str], None]]:
 
 
 def refuse_to_overwrite(output: Path | None, inputs: Sequence[Path | None]) -> None:
-    """`None` among the inputs is standard input."""
+    """`None` is standard output, and among the inputs it is standard input."""
     if output and output.is_dir():
         raise UserError(f"{output} is a folder: name a file to write")
-    if output and output.is_file():
+    if output and not output.exists():
+        return
+    written = os.stat(output or 1)  # noqa: PTH116
+    if stat.S_ISREG(written.st_mode):  # a terminal is rightly both
         for path in inputs:
-            if (path is None or path.exists()) and os.path.samestat(
-                output.stat(), path.stat() if path else os.fstat(0)
-            ):
-                raise UserError(f"{output} is also an input, and would be overwritten: name another file")
+            if (path is None or path.exists()) and os.path.samestat(written, os.stat(path or 0)):  # noqa: PTH116
+                name = output or f"standard output goes to {path or 'a file'}, which"
+                raise UserError(f"{name} is also an input, and would be written to: name another file")

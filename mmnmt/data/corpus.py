@@ -1,31 +1,58 @@
 """A prepared corpus on disk.
 
-corpus.json                          format version, summary, checksum of the ids
+corpus.json                          format version, summary, checksum of all files but the shortlist
 text.json                            the text pipeline
-shortlist.npz                        the target shortlist
+shortlist.npz                        the target shortlist, which has checksums of its own
 {train,dev}.{source,target}.ids      every sentence's ids, end to end (int32)
 {train,dev}.{source,target}.lengths  ids in each sentence (int32)
 dev.{source,target}.txt              the dev text as given, for BLEU
 """
 
+import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
 from itertools import chain
 from pathlib import Path
-from zipfile import BadZipFile
+from typing import Any
+from zipfile import BadZipFile, ZipFile
 
 import numpy as np
 
 from mmnmt.data.shortlist import Shortlist
 from mmnmt.errors import UserError
 from mmnmt.files import check_format
-from mmnmt.text.lines import read_pairs
 from mmnmt.text.pipeline import TextPipeline
 from mmnmt.text.subwords import PAD
 
 FORMAT_VERSION = 1
 SIDES = ("source", "target")
 _INT = np.dtype("<i4")
+_SUMMED_FILES = sorted(
+    [f"{split}.{side}.{kind}" for split in ("train", "dev") for side in SIDES for kind in ("ids", "lengths")]
+    + [f"dev.{side}.txt" for side in SIDES]
+    + ["text.json"]
+)
+FILES = [*_SUMMED_FILES, "shortlist.npz", "corpus.json"]
+
+
+@dataclass
+class Summary:
+    """What became of the given text. `None` stands for what was not recorded."""
+
+    pairs_kept: int = 0
+    pairs_dropped: dict[str, int] = field(default_factory=lambda: {"blank side": 0, "too long": 0})
+    dev_pairs: int = 0
+    dev_pairs_blank: int = 0
+    dev_sources_in_training: int = 0
+    dev_pairs_in_training: int = 0
+    source_types: int = 0
+    target_types: int = 0
+    max_length: int | None = None
+    test_pairs: int | None = None
+    test_sources_in_training: int | None = None
+    test_pairs_in_training: int | None = None
 
 
 class Sentences:
@@ -58,24 +85,70 @@ class Sentences:
 
 class Corpus:
     def __init__(self, folder: Path) -> None:
-        if not is_corpus(folder):
-            raise UserError(f"{folder} is no prepared corpus: make one with `mmnmt prepare --out {folder}`")
-        try:
-            description = json.loads((folder / "corpus.json").read_bytes())
-            check_format(str(folder), description["format_version"], FORMAT_VERSION)
+        with _opened(folder) as description:
             self.checksum: str = description["checksum"]
-            self.text = TextPipeline.from_plain(json.loads((folder / "text.json").read_bytes()))
+            if _checksum(folder) != self.checksum:
+                raise ValueError("its files do not match their checksum")
             self.train = [Sentences(folder / f"train.{side}") for side in SIDES]
+            self.dev = [Sentences(folder / f"dev.{side}") for side in SIDES]
+            with ZipFile(folder / "shortlist.npz") as archive:
+                if archive.testzip():
+                    raise ValueError("shortlist.npz does not match its checksums")
             with np.load(folder / "shortlist.npz") as tables:
                 self.shortlist = Shortlist(**tables)
-            self.dev = [Sentences(folder / f"dev.{side}") for side in SIDES]
-        except UserError:
-            raise
-        except (OSError, ValueError, KeyError, TypeError, BadZipFile) as error:
-            raise UserError(f"the corpus in {folder} is damaged ({error}): prepare it again") from None
-        self.dev_text = list(read_pairs([folder / f"dev.{side}.txt" for side in SIDES]))
+        self.text = read_pipeline(folder)
+        sides = [(folder / f"dev.{side}.txt").read_bytes().decode().split("\n")[:-1] for side in SIDES]
+        self.dev_text: list[tuple[str, str]] = list(zip(sides[0], sides[1], strict=True))
         self.folder = folder
 
 
+def read_pipeline(folder: Path) -> TextPipeline:
+    """A corpus's text pipeline, without reading its ids."""
+    with _opened(folder):
+        return TextPipeline.from_plain(json.loads((folder / "text.json").read_bytes()))
+
+
+def read_summary(folder: Path) -> Summary:
+    with _opened(folder) as description:
+        return Summary(**description["summary"])
+
+
+def write_description(folder: Path, summary: Summary) -> None:
+    description = {
+        "format_version": FORMAT_VERSION,
+        "checksum": _checksum(folder),
+        "summary": asdict(summary),
+    }
+    (folder / "corpus.json").write_text(json.dumps(description, indent=2) + "\n")
+
+
 def is_corpus(folder: Path) -> bool:
-    return (folder / "corpus.json").is_file()
+    """Whether `prepare` wrote this folder's corpus.json, which is a name that others use too."""
+    try:
+        description = json.loads((folder / "corpus.json").read_bytes())
+        return {"format_version", "checksum"} <= description.keys() and "pairs_kept" in description["summary"]
+    except (OSError, ValueError, AttributeError, KeyError, TypeError):
+        return False
+
+
+@contextmanager
+def _opened(folder: Path) -> Iterator[dict[str, Any]]:
+    """The description of a corpus. Whatever cannot be read within the block counts as damage."""
+    if not (folder / "corpus.json").is_file():
+        raise UserError(f"{folder} is no prepared corpus: make one with `mmnmt prepare --out {folder}`")
+    try:
+        description = json.loads((folder / "corpus.json").read_bytes())
+        check_format(str(folder), description["format_version"], FORMAT_VERSION)
+        yield description
+    except UserError:
+        raise
+    except (OSError, EOFError, ValueError, KeyError, TypeError, RuntimeError, BadZipFile) as error:
+        raise UserError(f"the corpus in {folder} is damaged ({error}): prepare it again") from None
+
+
+def _checksum(folder: Path) -> str:
+    checksum = hashlib.sha256()
+    for name in _SUMMED_FILES:
+        with (folder / name).open("rb") as stream:
+            checksum.update(hashlib.file_digest(stream, "sha256").digest())
+    return checksum.hexdigest()

@@ -1,64 +1,61 @@
-"""Raw parallel text to a prepared corpus, streamed so that memory does not grow with the text."""
+"""Raw parallel text to a prepared corpus.
 
-import hashlib
+The training text is streamed through scratch files and never held whole. Memory still grows with it: BPE and
+the truecaser count every distinct word, and the shortlist sorts the positions of all source subwords.
+"""
+
 import json
+import os
 import shutil
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
-from mmnmt.data.corpus import FORMAT_VERSION, SIDES, Sentences, is_corpus
+from mmnmt.data.corpus import FILES, SIDES, Sentences, Summary, is_corpus, write_description
 from mmnmt.data.shortlist import Shortlist
 from mmnmt.errors import MAX_LINE_CHARACTERS, MAX_LINE_SUBWORDS, UserError, require_range
 from mmnmt.files import draft_path
 from mmnmt.text.languages import FULL_WIDTH, WITHOUT_SPACES, language_code
-from mmnmt.text.lines import chunks, read_pairs
+from mmnmt.text.lines import chunks
+from mmnmt.text.pairs import Corpora, Pair, corpus_files, read_corpora
 from mmnmt.text.pipeline import Side, TextPipeline, WordRules
 from mmnmt.text.subwords import WORD_BREAK, Subwords
 from mmnmt.text.truecase import Truecaser
 from mmnmt.text.words import moses
 
+# Drops about one news sentence in 1,000 with a vocabulary of only 500, and fewer with any larger one.
+DEFAULT_MAX_LENGTH = 200
 _CHUNK = 10_000
-
-
-@dataclass
-class Summary:
-    pairs_kept: int = 0
-    pairs_dropped: dict[str, int] = field(default_factory=lambda: {"blank side": 0, "too long": 0})
-    dev_pairs: int = 0
-    dev_pairs_blank: int = 0
-    dev_sources_in_training: int = 0
-    dev_pairs_in_training: int = 0
-    source_types: int = 0
-    target_types: int = 0
 
 
 def prepare(
     source_lang: str,
     target_lang: str,
-    train: list[Path],
-    dev: list[Path],
+    train: Corpora,
+    dev: Corpora,
     out: Path,
     vocab_size: int = 20_000,
     joint_vocab: bool = False,
-    max_length: int = 50,
+    max_length: int = DEFAULT_MAX_LENGTH,
     pretokenized: bool = False,
     normalize_target: bool | None = None,
     encoding: str = "utf-8",
     overwrite: bool = False,
     text: TextPipeline | None = None,
+    columns: Sequence[int | str] | None = None,
+    test_pairs: Iterable[Pair] | None = None,
 ) -> Summary:
     """Learn the text pipeline from parallel text, and store the text as ids.
 
     Args:
         source_lang: Language code of the source, such as ja.
         target_lang: Language code of the target, such as en.
-        train: A source and a target file, or one TSV file. Either may be gzipped.
+        train: Corpora, each a source and a target file or one TSV file. Any may be compressed.
         dev: Held-out pairs in the same form, for validation and tuning.
         out: The folder to create.
         vocab_size: Most subword types to learn for each side, beside 256 bytes and 3 special tokens.
@@ -69,6 +66,8 @@ def prepare(
         encoding: Encoding of the input files.
         overwrite: Replace a prepared corpus that is already in the folder.
         text: Use this pipeline and learn none, as fine-tuning needs.
+        columns: The source's and the target's column in TSV files: numbers from 1, or names in the header.
+        test_pairs: Held-out (source, target) pairs. The summary counts those that occur in training.
     """
     require_range("vocab_size", vocab_size, 10, 1_000_000)
     require_range("max_length", max_length, 1, MAX_LINE_SUBWORDS)
@@ -85,41 +84,79 @@ def prepare(
                 f"the given text pipeline is for {text.language_pair}, not {source_lang}-{target_lang}"
             )
         rules = [text.source.rules, text.target.rules]
-    if out.exists() and not (out.is_dir() and not any(out.iterdir())):
-        if not is_corpus(out):
-            raise UserError(f"{out} exists and is no prepared corpus: name a new folder with --out")
-        if not overwrite:
-            raise UserError(f"{out} already holds a corpus: name a new folder, or pass --overwrite true")
+    _check_out(out, overwrite, corpus_files(train) + corpus_files(dev))
 
-    summary = Summary()
-    given_dev = list(read_pairs(dev, encoding))
+    summary = Summary(max_length=max_length)
+    languages = source_lang, target_lang
+    given_dev = list(read_corpora(dev, encoding, languages=languages, columns=columns))
     dev_pairs = [pair for pair in given_dev if all(map(WordRules.normalize, rules, pair))]
     summary.dev_pairs, summary.dev_pairs_blank = len(dev_pairs), len(given_dev) - len(dev_pairs)
     if not dev_pairs:
-        raise UserError(f"{dev[0]} holds no sentence pair: --dev needs at least one")
-    train_pairs = read_pairs(train, encoding, keep_long=True)
+        raise UserError(f"{corpus_files(dev)[0]} holds no sentence pair: --dev needs at least one")
+    train_pairs = read_corpora(train, encoding, keep_long=True, languages=languages, columns=columns)
+    dev_overlap, test_overlap = _Overlap(dev_pairs, rules), _Overlap(test_pairs or (), rules)
 
     draft = draft_path(out.resolve())
     try:
         (scratch := draft / "scratch").mkdir(parents=True)
-        _write_normalized(train_pairs, rules, scratch, summary)
+        _write_normalized(train_pairs, rules, scratch, summary, [dev_overlap, test_overlap])
+        summary.dev_sources_in_training, summary.dev_pairs_in_training = (
+            dev_overlap.sources,
+            dev_overlap.pairs,
+        )
+        if test_pairs is not None:
+            summary.test_pairs = test_overlap.size
+            summary.test_sources_in_training = test_overlap.sources
+            summary.test_pairs_in_training = test_overlap.pairs
         if text:
             for side_rules, side in zip(rules, SIDES, strict=True):
                 _write_words(side_rules, scratch / side)
         else:
             text = _learn_pipeline(rules, scratch, vocab_size, joint_vocab)
         summary.source_types, summary.target_types = len(text.source), len(text.target)
-        dev_ids = _store_dev(dev_pairs, text, draft)
-        _store_train(scratch, text, max_length, dev_ids, draft, summary)
+        _store_dev(dev_pairs, text, draft)
+        _store_train(scratch, text, max_length, draft, summary)
         if not summary.pairs_kept:
-            raise UserError(f"no training pair is left in {train[0]}; dropped: {summary.pairs_dropped}")
+            raise UserError(
+                f"no training pair is left in {corpus_files(train)[0]}; dropped: {summary.pairs_dropped}"
+            )
         shutil.rmtree(scratch)
-        _describe(draft, text, summary)
+        (draft / "text.json").write_bytes(json.dumps(text.to_plain(), ensure_ascii=False).encode())
         _store_shortlist(draft, text)
+        write_description(draft, summary)
         _publish(draft, out)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     return summary
+
+
+def _check_out(out: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    if not is_corpus(out):
+        raise UserError(f"{out} exists and is no prepared corpus: name a new folder with --out")
+    if not overwrite:
+        raise UserError(f"{out} already holds a corpus: name a new folder, or pass --overwrite true")
+    replaced = [out / name for name in FILES if (out / name).exists()]
+    for path in inputs:
+        if path.exists() and any(map(path.samefile, replaced)):
+            raise UserError(f"{path} is also an input, and would be overwritten: copy it out of {out} first")
+
+
+class _Overlap:
+    """Counts the held-out sources and pairs that occur in training, ignoring case."""
+
+    def __init__(self, held_out: Iterable[Pair], rules: Sequence[WordRules]) -> None:
+        folded = (tuple(map(str.casefold, map(WordRules.normalize, rules, pair))) for pair in held_out)
+        self._unseen_pairs = Counter(pair for pair in folded if all(pair))
+        self._unseen_sources = Counter(pair[0] for pair in self._unseen_pairs.elements())
+        self.size = self._unseen_pairs.total()
+        self.sources = self.pairs = 0
+
+    def add_training_pair(self, source: str, target: str) -> None:
+        """Both sides are normalised."""
+        self.sources += self._unseen_sources.pop(source.casefold(), 0)
+        self.pairs += self._unseen_pairs.pop((source.casefold(), target.casefold()), 0)
 
 
 def _scratch_lines(path: Path) -> Iterator[str]:
@@ -128,16 +165,23 @@ def _scratch_lines(path: Path) -> Iterator[str]:
 
 
 def _write_normalized(
-    pairs: Iterable[tuple[str, str]], rules: Sequence[WordRules], scratch: Path, summary: Summary
+    pairs: Iterable[Pair],
+    rules: Sequence[WordRules],
+    scratch: Path,
+    summary: Summary,
+    overlaps: Sequence[_Overlap],
 ) -> None:
     with ExitStack() as stack:
         streams = [
             stack.enter_context((scratch / side).open("w", encoding="utf-8", newline="\n")) for side in SIDES
         ]
         for pair in pairs:
+            normalized = list(map(WordRules.normalize, rules, pair))
+            for overlap in overlaps:
+                overlap.add_training_pair(*normalized)
             if max(map(len, pair)) > MAX_LINE_CHARACTERS:
                 summary.pairs_dropped["too long"] += 1
-            elif all(normalized := list(map(WordRules.normalize, rules, pair))):
+            elif all(normalized):
                 for stream, line in zip(streams, normalized, strict=True):
                     stream.write(line + "\n")
             else:
@@ -168,30 +212,18 @@ def _write_words(rules: WordRules, normalized: Path) -> Path:
     return words
 
 
-def _store_dev(pairs: Sequence[tuple[str, str]], text: TextPipeline, folder: Path) -> list[list[list[int]]]:
-    ids = []
+def _store_dev(pairs: Sequence[Pair], text: TextPipeline, folder: Path) -> None:
     for name, side, lines in zip(SIDES, (text.source, text.target), zip(*pairs, strict=True), strict=True):
-        ids.append(side.encode(lines))
-        if max(map(len, ids[-1])) > MAX_LINE_SUBWORDS:
+        ids = side.encode(lines)
+        if max(map(len, ids)) > MAX_LINE_SUBWORDS:
             raise UserError(
                 f"a dev {name} line is over the limit of {MAX_LINE_SUBWORDS:,} subwords: split it"
             )
-        Sentences.append(folder / f"dev.{name}", ids[-1])
+        Sentences.append(folder / f"dev.{name}", ids)
         (folder / f"dev.{name}.txt").write_bytes("".join(line + "\n" for line in lines).encode())
-    return ids
 
 
-def _store_train(
-    scratch: Path,
-    text: TextPipeline,
-    max_length: int,
-    dev_ids: list[list[list[int]]],
-    folder: Path,
-    summary: Summary,
-) -> None:
-    unseen_sources = Counter(map(tuple, dev_ids[0]))
-    unseen_pairs = Counter((tuple(source), tuple(target)) for source, target in zip(*dev_ids, strict=True))
-    dev_sources = set(unseen_sources)
+def _store_train(scratch: Path, text: TextPipeline, max_length: int, folder: Path, summary: Summary) -> None:
     source_words, target_words = (chunks(_scratch_lines(scratch / f"{side}.words"), _CHUNK) for side in SIDES)
     for sources, targets in zip(source_words, target_words, strict=True):
         encoded = zip(text.source.subwords.encode(sources), text.target.subwords.encode(targets), strict=True)
@@ -200,10 +232,6 @@ def _store_train(
         summary.pairs_dropped["too long"] += len(sources) - len(kept)
         for index, side in enumerate(SIDES):
             Sentences.append(folder / f"train.{side}", [pair[index] for pair in kept])
-        for source, target in kept:
-            if (key := tuple(source)) in dev_sources:
-                summary.dev_sources_in_training += unseen_sources.pop(key, 0)
-                summary.dev_pairs_in_training += unseen_pairs.pop((key, tuple(target)), 0)
 
 
 def _store_shortlist(folder: Path, text: TextPipeline) -> None:
@@ -213,23 +241,21 @@ def _store_shortlist(folder: Path, text: TextPipeline) -> None:
     np.savez(folder / "shortlist.npz", common=shortlist.common, translations=shortlist.translations)
 
 
-def _describe(folder: Path, text: TextPipeline, summary: Summary) -> None:
-    (folder / "text.json").write_bytes(json.dumps(text.to_plain(), ensure_ascii=False).encode())
-    checksum = hashlib.sha256()
-    for path in sorted(folder.iterdir()):
-        with path.open("rb") as stream:
-            checksum.update(hashlib.file_digest(stream, "sha256").digest())
-    description = {
-        "format_version": FORMAT_VERSION,
-        "checksum": checksum.hexdigest(),
-        "summary": asdict(summary),
-    }
-    (folder / "corpus.json").write_text(json.dumps(description, indent=2) + "\n")
-
-
 def _publish(draft: Path, out: Path) -> None:
-    """Move the files in one by one, so that anything else in `out` stays. The description goes last."""
-    out.mkdir(exist_ok=True)
-    (out / "corpus.json").unlink(missing_ok=True)
-    for path in sorted(draft.iterdir(), key=lambda path: path.name == "corpus.json"):
-        path.replace(out / path.name)
+    """Swap the files one by one, so that anything else in `out` stays, and swap them back on a failure.
+
+    The description leaves first and arrives last, so a mixture never passes for a corpus.
+    """
+    (old := draft_path(out / "corpus")).mkdir(parents=True)
+    moves = [(out / name, old / name) for name in reversed(FILES) if (out / name).is_file()]
+    moves += [(draft / name, out / name) for name in FILES]
+    try:
+        for origin, destination in moves:
+            origin.replace(destination)
+    except BaseException:
+        for origin, destination in reversed(moves):
+            if not os.path.lexists(origin):
+                destination.replace(origin)
+        old.rmdir()
+        raise
+    shutil.rmtree(old)

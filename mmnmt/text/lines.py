@@ -1,65 +1,82 @@
-"""Reading lines and sentence pairs. Only a line feed ends a line, so that line N is always line N."""
+"""Reading lines. Only a line feed ends a line, so that line N is always line N."""
 
-import gzip
-import io
 import re
 import sys
-import zlib
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain, islice
+from itertools import islice
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import TextIO, TypeVar
+
+from xopen import xopen
 
 from mmnmt.errors import MAX_LINE_CHARACTERS, UserError
+from mmnmt.files import compression
 
 Item = TypeVar("Item")
 
 _UNDECODABLE = re.compile("[\ud800-\udfff]")
-_QUOTED = re.compile(r'"(?:[^"]|"")*"')
+_CARRIAGE_RETURNS = re.compile("\r+")
 
 
 def read_lines(path: Path | None, encoding: str = "utf-8", keep_long: bool = False) -> Iterator[str]:
-    """Stream the lines of a file, gzipped if it is named `.gz`, or of standard input for `None`.
+    """Stream the lines of a file, which may be compressed, or of standard input for `None`.
 
-    A line past the limit is refused. With `keep_long` its beginning is given, still past the limit.
+    A line past the limit is refused. With `keep_long`, which is for training text, its beginning is given,
+    still past the limit.
     """
-    name = path or "standard input"
+    name = str(path or "standard input")
+    try:
+        with open(path or sys.stdin.fileno(), "rb", closefd=path is not None) as file:
+            if not file.peek(1):  # a terminal reports its end only once, and xopen would use that up
+                if path and compression(path):
+                    raise EOFError("the archive is empty")
+                return
+            # Bad bytes pass as surrogates, so that the error can name their line.
+            with xopen(file, threads=0, encoding=encoding, errors="surrogateescape", newline="\n") as text:
+                try:
+                    yield from _checked_lines(text, name, keep_long)
+                except UserError:
+                    # A bad line may come of damage, which an archive's checksum shows only at its end.
+                    while path and compression(path) and text.buffer.read(1 << 20):
+                        pass
+                    raise
+    except UserError:
+        raise
+    except LookupError:
+        raise UserError(f"unknown --encoding {encoding}: try utf-8, utf-16 or shift_jis") from None
+    except Exception as error:  # each decompressor has an error class of its own
+        cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error}). Get a whole copy"
+        raise UserError(f"cannot read {name}: {cause}") from None
+
+
+def _checked_lines(text: TextIO, name: str, keep_long: bool) -> Iterator[str]:
     number = 1
     chunk = MAX_LINE_CHARACTERS + 3  # room for a byte-order mark and CR LF
     try:
-        with _open(path, encoding) as stream:
-            while raw := stream.readline(chunk):
-                line = raw.removesuffix("\n").removesuffix("\r").removeprefix("\ufeff")
-                if _UNDECODABLE.search(line):
-                    raise UnicodeError
-                if number == 1 and not raw.endswith("\n") and raw.count("\r") > 1:
+        while raw := text.readline(chunk):
+            is_cut = len(raw) == chunk and not raw.endswith("\n")
+            line = (raw if is_cut else raw.rstrip("\r\n")).removeprefix("\ufeff")
+            if _UNDECODABLE.search(line):
+                raise UnicodeError
+            # Training text has its other side to show whether a later line is really one.
+            if "\r" in line and (number == 1 or not keep_long):
+                allowed = 0 if number == 1 and not raw.endswith("\n") else 1
+                if len(_CARRIAGE_RETURNS.findall(line.strip("\r"))) > allowed:
                     raise UserError(
-                        f"{name} has carriage returns and no line feed: save it with LF line ends"
+                        f"{name}, line {number} has carriage returns with no line feed after them: "
+                        "save the file with LF line ends, or remove them"
                     )
-                if not keep_long:
-                    check_line_length(line, f"{name}, line {number}")
-                while len(raw) == chunk and not raw.endswith("\n"):
-                    raw = stream.readline(chunk)
-                yield line
-                number += 1
+            if not keep_long:
+                check_line_length(line, f"{name}, line {number}")
+            while len(raw) == chunk and not raw.endswith("\n"):
+                raw = text.readline(chunk)
+            yield line
+            number += 1
     except UnicodeError:
         raise UserError(
-            f"{name}, line {number}: not {encoding} text. "
-            "Name its encoding with --encoding, such as shift_jis or utf-16"
+            f"{name}, line {number}: not {text.encoding} text. "
+            "Name its encoding with --encoding, such as --encoding utf-16 or shift_jis"
         ) from None
-    except LookupError:
-        raise UserError(f"unknown --encoding {encoding}: try utf-8, utf-16 or shift_jis") from None
-    except (OSError, EOFError, zlib.error) as error:
-        raise UserError(f"cannot read {name}: {getattr(error, 'strerror', None) or error}") from None
-
-
-def _open(path: Path | None, encoding: str) -> IO[str]:
-    if path is None:
-        binary: IO[bytes] | gzip.GzipFile = io.open(sys.stdin.fileno(), "rb", closefd=False)  # noqa: SIM115, UP020
-    else:
-        binary = gzip.GzipFile(path) if path.suffix == ".gz" else path.open("rb")
-    # Bad bytes pass as surrogates, so that the error can name their line.
-    return io.TextIOWrapper(binary, encoding, errors="surrogateescape", newline="\n")
 
 
 def check_line_length(line: str, where: str) -> None:
@@ -69,60 +86,11 @@ def check_line_length(line: str, where: str) -> None:
         )
 
 
-def read_pairs(
-    paths: Sequence[Path], encoding: str = "utf-8", keep_long: bool = False
-) -> Iterator[tuple[str, str]]:
-    """Stream (source, target) from two aligned files or from one file of two tab-separated columns."""
-    if len(paths) == 1:
-        return _read_columns(paths[0], encoding, keep_long)
-    if len(paths) != 2:
-        raise UserError(f"expected a source and a target file, or one TSV file, got {len(paths)} files")
-    if all(path.is_file() for path in paths):  # a pipe can be read only once
-        check_aligned(paths, [sum(1 for _ in read_lines(path, encoding, keep_long)) for path in paths])
-    return _read_side_by_side(paths, encoding, keep_long)
-
-
 def check_aligned(names: Sequence[object], counts: Sequence[int]) -> None:
     if counts[0] != counts[1]:
         raise UserError(
             f"{names[0]} has {counts[0]} lines but {names[1]} has {counts[1]}: they must match line for line"
         )
-
-
-def _read_side_by_side(paths: Sequence[Path], encoding: str, keep_long: bool) -> Iterator[tuple[str, str]]:
-    sources, targets = (read_lines(path, encoding, keep_long) for path in paths)
-    count = 0
-    for count, source in enumerate(sources, 1):
-        if (target := next(targets, None)) is None:
-            check_aligned(paths, [count + sum(1 for _ in sources), count - 1])
-        else:
-            yield source, target
-    check_aligned(paths, [count, count + sum(1 for _ in targets)])
-
-
-def _read_columns(path: Path, encoding: str, keep_long: bool) -> Iterator[tuple[str, str]]:
-    lines = read_lines(path, encoding, keep_long)
-    first = list(islice(lines, 100))
-    # Spreadsheets quote every cell, or those that hold quotes. Any other quoted cell is a quotation.
-    all_quoted = len(first) > 1 and all(
-        _QUOTED.fullmatch(cell) for line in first if line for cell in line.split("\t")
-    )
-    for number, line in enumerate(chain(first, lines), 1):
-        columns = [
-            cell[1:-1].replace('""', '"')
-            if (all_quoted or '""' in cell) and _QUOTED.fullmatch(cell)
-            else cell
-            for cell in line.split("\t")
-        ]
-        if len(line) > MAX_LINE_CHARACTERS or not line.strip():
-            yield line, line  # too long or blank as a whole
-        elif len(columns) == 2:
-            yield columns[0], columns[1]
-        else:
-            raise UserError(
-                f"{path}, line {number}: expected 2 tab-separated columns, found {len(columns)}. "
-                "Give one file of source<TAB>target rows, or two files"
-            )
 
 
 def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
