@@ -31,6 +31,7 @@ def test_the_command_line_replaces_a_configs_files_wherever_it_stands(tmp_path, 
     options = parser.parse_args(words)
     assert (options.reference, options.input) == ([Path("a"), Path("c")], Path("b"))
     assert options.hypotheses == [Path("d")]
+    assert parser.parse_args(["--config", '{"reference": "x"}']).reference == [Path("x")]
 
 
 @pytest.mark.parametrize(

@@ -59,6 +59,11 @@ class CommandParser(Parser):
         options = super().parse_args(*arguments, **settings)
         return self.parse_object(self._typed, namespace=options) if options.config else options
 
+    def _check_value_key(self, action: Action, value: Any, *more: Any, **settings: Any) -> Any:
+        """A config file may give one name in place of a list."""
+        is_one_name = action.nargs in ("+", 1) and isinstance(value, str)
+        return super()._check_value_key(action, [value] if is_one_name else value, *more, **settings)
+
     def _get_values(self, action: Action, arg_strings: list[str]) -> Any:
         """argparse calls this at each use of an option. An Action would displace the type checks."""
         value = super()._get_values(action, arg_strings)
