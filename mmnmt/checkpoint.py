@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -23,7 +22,7 @@ from mmnmt.networks.model import Direction, Model, Placement
 from mmnmt.networks.packed import pack
 from mmnmt.text.pipeline import TextPipeline
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _WEIGHT_PREFIX = "network."
 
 
@@ -136,8 +135,7 @@ def _open(path: Path) -> Archive:
 def _read(archive: Archive, mapped: bool) -> dict[str, Any]:
     with archive.reading() as held:
         try:
-            with warnings.catch_warnings(action="ignore"):
-                checkpoint = torch.load(held, map_location="cpu", weights_only=True, mmap=mapped)
+            checkpoint = torch.load(held, map_location="cpu", weights_only=True, mmap=mapped)
             version = checkpoint["mmnmt"]["format_version"]
         except Exception:  # torch raises many kinds for a foreign file
             raise _foreign(archive.name) from None

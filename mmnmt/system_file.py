@@ -10,6 +10,7 @@ import yaml
 
 from mmnmt.decoding import ListRerank
 from mmnmt.errors import UserError
+from mmnmt.files import is_stream
 from mmnmt.networks.model import Model
 from mmnmt.translator import Translator
 from mmnmt.tuning.tuner import Trial
@@ -56,6 +57,6 @@ def require_unchanged(models: Sequence[Model], checksums: Sequence[str]) -> None
 
 
 def relative_to(paths: Sequence[Path], system_file: Path | None) -> list[str]:
-    if system_file is None:
+    if system_file is None or is_stream(system_file):
         return [str(path.resolve()) for path in paths]
     return [os.path.relpath(path.resolve(), system_file.resolve().parent) for path in paths]

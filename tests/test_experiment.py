@@ -12,6 +12,7 @@ import threading
 import time
 from functools import partial
 from http.server import HTTPServer, SimpleHTTPRequestHandler
+from itertools import chain
 from pathlib import Path
 
 import pytest
@@ -24,6 +25,7 @@ from mmnmt.cli import main
 from mmnmt.configs_folder import SHIPPED
 from mmnmt.data.corpus import Corpus
 from mmnmt.experiment import crew
+from mmnmt.experiment.figures import FIGURES
 from mmnmt.experiment.report import write_report
 from mmnmt.experiment.settings import CorpusSettings, Download
 from mmnmt.experiment.systems import Bench
@@ -240,3 +242,28 @@ def test_a_shipped_experiment_parses_and_names_its_missing_file(mmnmt, tmp_path,
         tmp_path / "out",
     ]
     mmnmt("experiment", *options).refused("cannot read", tmp_path / "train.")
+
+
+def test_dropped_pairs_and_held_out_lines_from_training_are_shown(run, finished, mmnmt, tmp_path, caplog):
+    trained, held_out = (set(path.read_text().splitlines()) for path in (run.train_ja, run.dev_ja))
+    leaked = sum(line in trained for line in run.dev_ja.read_text().splitlines())
+    assert (
+        trained & held_out
+        and f"{leaked} of the 23 test sources also" in (finished / "out/report.html").read_text()
+    )
+    again = mmnmt("experiment", "--config", finished / "study.yaml", "--out", finished / "out")
+    assert f"{leaked} of the 21 dev sources also" in again.out and "uses 300 of 300 pairs" in again.err
+
+    settings = CorpusSettings("ja", "en", FILES["train"], FILES["dev"], FILES["dev"], max_length=7)
+    texts = gather(settings, run.folder, tmp_path)
+    dropped = 1 - len(Corpus(texts.corpus).train[0]) / 300
+    assert texts.data["warnings"][0] == f"{dropped:.0%} of the training pairs were dropped." in caplog.text
+
+
+@pytest.mark.parametrize("name", ["model_count", "quality_and_time", "word_penalty"])
+def test_the_charts_span_the_intervals(finished, name):
+    found = results(finished)
+    for index, point in enumerate([*found["systems"], *chain(*found["word_penalty_sweeps"].values())]):
+        point |= {"bleu": 30 + index / 100, "bleu_interval": 2.5}
+    low, high = FIGURES[name](found).axes[0].get_ylim()
+    assert low <= 27.6 and high >= 32.5

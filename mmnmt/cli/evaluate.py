@@ -4,7 +4,7 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from mmnmt.cli.parsing import add_encoding, command_parser, normalized
+from mmnmt.cli.parsing import add_encoding, add_translation_encoding, command_parser, normalized
 from mmnmt.errors import UserError
 from mmnmt.evaluation.scores import Evaluator
 from mmnmt.text.languages import announce_if_unknown, language_code
@@ -54,6 +54,7 @@ def run(arguments: list[str]) -> None:
     )
     parser.add_argument("--json", type=bool, default=False, help="Print JSON in place of a table.")
     add_encoding(parser)
+    add_translation_encoding(parser)
     options = parser.parse_args(normalized(arguments))
 
     language, paper_rules = options.target_lang, None
@@ -68,7 +69,7 @@ def run(arguments: list[str]) -> None:
             )
     references = [list(read_lines(path, options.encoding)) for path in options.reference]
     outputs = {
-        str(path or "standard input"): list(read_lines(path, options.encoding))
+        str(path or "standard input"): list(read_lines(path, options.translation_encoding))
         for path in options.translations or [None]
     }
     for name, lines in [*outputs.items(), *zip(options.reference, references, strict=True)]:

@@ -4,6 +4,7 @@ from dataclasses import fields
 from pathlib import Path
 
 from mmnmt.cli.parsing import command_parser, with_shipped_configs
+from mmnmt.cli.plugins import import_plugins, named_plugins
 from mmnmt.configs_folder import SHIPPED
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.study import run_member, run_study
@@ -27,6 +28,8 @@ def run(arguments: list[str]) -> None:
     beside_config = configs[0].parent if is_own else Path()
     if settings.corpus.folder and "--corpus.folder" not in words:
         settings.corpus.folder = str(beside_config / settings.corpus.folder)
+    settings.plugins = list(map(str, named_plugins(words)))
+    import_plugins(map(Path, settings.plugins))
 
     if options.member is not None:
         log.info(f"{run_member(settings, beside_config, options.out, options.member).name} is trained")
@@ -38,4 +41,6 @@ def run(arguments: list[str]) -> None:
     print(f"\n  {'system':<22}{'dev BLEU':>9}{'test BLEU':>11}")
     for system in results["systems"] + results["students"]:
         print(f"  {system['name']:<22}{system['dev_bleu']:9.1f}{system['bleu']:11.1f}")
+    for warning in results["data"]["warnings"]:
+        print(f"\nNote: {warning}")
     print(f"\nReport: {options.out / 'report.html'}\nBest on dev: {results['command']}")

@@ -6,7 +6,8 @@ from mmnmt.cli.streaming import refuse_to_overwrite, stream
 from mmnmt.cli.system_options import SystemParser
 from mmnmt.decoding import Source
 from mmnmt.errors import UserError
-from mmnmt.text.lines import chunks, read_pairs
+from mmnmt.text.lines import chunks
+from mmnmt.text.pairs import read_pairs
 from mmnmt.translator import WINDOW
 
 
@@ -30,5 +31,11 @@ def run(arguments: list[str]) -> None:
             for score in loaded.translator.force(sources, [target for _, (_, target) in window])
         ]
 
-    pairs = enumerate(read_pairs([options.source, options.target], options.encoding))
+    pairs = enumerate(
+        read_pairs(
+            [options.source, options.target],
+            [options.encoding] * 2,
+            loaded.translator.system.models[0].text.languages,
+        )
+    )
     stream(loaded, chunks(pairs, WINDOW), decode, options.output, None)

@@ -12,7 +12,7 @@ from mmnmt.decoding import ListRerank
 from mmnmt.errors import UserError
 from mmnmt.log import log
 from mmnmt.system_file import format_system, relative_to
-from mmnmt.text.lines import read_pairs
+from mmnmt.text.pairs import corpus_files, read_corpora
 from mmnmt.tuning.tuner import Goal
 
 
@@ -27,7 +27,7 @@ def run(arguments: list[str]) -> None:
     pairs: list[tuple[str, str]] = []
 
     def read(options: Namespace) -> ListRerank | None:
-        pairs.extend(read_pairs(options.dev, options.encoding))
+        pairs.extend(read_corpora(options.dev, options.encoding))
         if options.nbest is None:
             if options.feature_weights or options.source_lang or options.first_id is not None:
                 raise UserError(
@@ -45,7 +45,9 @@ def run(arguments: list[str]) -> None:
     options, translator = loaded.options, loaded.translator
     if isinstance(translator.decoder, ListRerank):
         translator.decoder.check_orientation(translator.system, [source for source, _ in pairs])
-    refuse_to_overwrite(options.out, [*options.dev, *filter(None, [options.nbest]), *loaded.files])
+    refuse_to_overwrite(
+        options.out, [*corpus_files(options.dev), *filter(None, [options.nbest]), *loaded.files]
+    )
     # Whatever else changes the search is stored too, since the penalty holds for this search only.
     unstored = {"word_penalty", "length_normalization"}
     stored = {

@@ -75,7 +75,7 @@ class Team:
             return list(zip(results, longest, strict=True))
 
         results = self._in_batches(sources, width, run)
-        cut = []
+        cut: list[int] = []
         for source, (found, longest) in zip(sources, results, strict=True):
             if not found:
                 names = ", ".join(model.name for model in self.models)

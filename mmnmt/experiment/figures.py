@@ -29,8 +29,8 @@ def word_penalty(results: Results) -> Figure:
         for axes, key in (bleu, "bleu"), (ratio, "length_ratio"):
             axes.plot(_column(points, "word_penalty"), _column(points, key), label=name, **style)
             axes.axvline(tuned[name], color=style["color"], linestyle=":")
-        edges = ([point["bleu"] + sign * point["bleu_interval"] for point in points] for sign in (-1, 1))
-        bleu.fill_between(_column(points, "word_penalty"), *edges, color=style["color"], alpha=0.12, lw=0)
+        low, high = ([point["bleu"] + sign * point["bleu_interval"] for point in points] for sign in (-1, 1))
+        bleu.fill_between(_column(points, "word_penalty"), low, high, color=style["color"], alpha=0.12, lw=0)
     if not results["settings"]["maximize"] and results["settings"]["length_unit"] == "words":
         ratio.axhline(results["settings"]["length_ratio"], color="grey", linestyle="--", label="target")
     ratio.legend()
@@ -94,7 +94,7 @@ def _plot_bleu(
     axes: Axes, places: list[float], systems: list[dict[str, Any]], kind: str, **style: Any
 ) -> None:
     bleus, intervals = _column(systems, "bleu"), _column(systems, "bleu_interval")
-    bars = {"ecolor": (_STYLES[kind]["color"], 0.4), "elinewidth": 1, "capsize": 3}
+    bars: dict[str, Any] = {"ecolor": (_STYLES[kind]["color"], 0.4), "elinewidth": 1, "capsize": 3}
     axes.errorbar(places, bleus, intervals, label=_LABELS[kind], **_STYLES[kind], **bars, **style)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from mmnmt.configs_folder import find_config
 from mmnmt.experiment.settings import Settings
-from mmnmt.experiment.store import fingerprint
+from mmnmt.experiment.store import fingerprint, sha256
 from mmnmt.files import read_yaml
 
 
@@ -77,9 +77,11 @@ def plan_member(
     settings: Settings, name: str, direction: str, seed: int, recipe: Recipe, corpus: Path, out: Path
 ) -> Member:
     checksum = json.loads((corpus / "corpus.json").read_bytes())["checksum"]
-    inputs = fingerprint(checksum, recipe.content, *recipe.overrides, direction, seed)
+    plugins = (sha256(Path(path)) for path in settings.plugins)
+    inputs = fingerprint(checksum, recipe.content, *recipe.overrides, direction, seed, *plugins)
     folder = out / "members" / f"{name}-{inputs}"
     options = [
+        *(("plugins", path) for path in settings.plugins),
         ("config", recipe.path),
         *(("config", json.dumps(overrides)) for overrides in recipe.overrides),
         ("data.dir", corpus),

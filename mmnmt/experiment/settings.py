@@ -1,10 +1,13 @@
 """What an experiment's YAML file holds."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from mmnmt.data.prepare import DEFAULT_MAX_LENGTH
 from mmnmt.errors import MAX_BEAM_SIZE, MAX_MODELS, UserError, require_range
 from mmnmt.evaluation.scores import MetricName
+from mmnmt.text.pairs import Corpora, Pair, read_corpora
 from mmnmt.tuning.length_ratio import LengthUnit
 from mmnmt.tuning.tuner import Goal
 
@@ -22,7 +25,7 @@ class CorpusSettings:
     Args:
         source_lang: Language code of the source.
         target_lang: Language code of the target.
-        train: A source and a target file, or one TSV file.
+        train: Corpora, each a source and a target file or one TSV file.
         dev: The same for the pairs that choose checkpoints, word penalties and the best system.
         test: The same for the pairs that are only reported on.
         folder: Where the files are, in place of downloading them. By default beside the config file.
@@ -34,13 +37,14 @@ class CorpusSettings:
         joint_vocab: As for prepare.
         max_length: As for prepare.
         encoding: As for prepare.
+        columns: As for prepare.
     """
 
     source_lang: str
     target_lang: str
-    train: list[str]
-    dev: list[str]
-    test: list[str]
+    train: list[str | list[str]]
+    dev: list[str | list[str]]
+    test: list[str | list[str]]
     folder: str | None = None
     downloads: dict[str, Download] = field(default_factory=dict)
     synthetic: bool = False
@@ -48,8 +52,13 @@ class CorpusSettings:
     pretokenized: bool = False
     vocab_size: int = 20_000
     joint_vocab: bool = False
-    max_length: int = 50
+    max_length: int = DEFAULT_MAX_LENGTH
     encoding: str = "utf-8"
+    columns: list[int | str] | None = None
+
+    def read(self, corpora: Corpora, keep_long: bool = False) -> Iterator[Pair]:
+        languages = self.source_lang, self.target_lang
+        return read_corpora(corpora, self.encoding, keep_long, languages=languages, columns=self.columns)
 
 
 @dataclass
@@ -89,6 +98,7 @@ class Settings:
         word_penalties: Where the word penalty figure is measured.
         parallel: Members to train at once. By default one for each GPU, or else for each core.
         student: Distil the best system into one model, as the last stage.
+        plugins: Python files that register the networks that the configs name.
         wandb_project: Send the members' curves and the report's tables to this wandb project.
     """
 
@@ -108,6 +118,7 @@ class Settings:
     word_penalties: list[float] = field(default_factory=lambda: [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2])
     parallel: int | None = None
     student: Student | None = None
+    plugins: list[str] = field(default_factory=list)
     wandb_project: str | None = None
 
     def __post_init__(self) -> None:

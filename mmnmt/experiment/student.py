@@ -15,7 +15,7 @@ from mmnmt.experiment.store import fingerprint, remembered, write_text
 from mmnmt.experiment.text_files import Texts
 from mmnmt.files import write_whole
 from mmnmt.log import log
-from mmnmt.text.lines import chunks, read_pairs
+from mmnmt.text.lines import chunks
 
 if TYPE_CHECKING:
     from mmnmt.translator import Translator
@@ -59,7 +59,7 @@ def _pairs(
         ]
         return [[entry.text for entry in entries] for entries in teacher().n_best(kept, settings.beam_size)]
 
-    given = read_pairs(texts.train, settings.corpus.encoding, keep_long=True)
+    given = settings.corpus.read(texts.train, keep_long=True)
     for number, pairs in enumerate(chunks(given, _PART)):
         sources = [source for source, _ in pairs]
         path = folder / f"translations-{fingerprint(sources, settings.corpus.max_length)}.json"

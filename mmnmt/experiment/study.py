@@ -17,7 +17,7 @@ from mmnmt.experiment.systems import Bench, Plan, plan_systems
 from mmnmt.experiment.text_files import Texts, gather
 from mmnmt.text.lines import read_lines
 
-RESULTS_VERSION = 1
+RESULTS_VERSION = 2
 _OWN_FILES = "results.json", "report.html", "figures"
 _SAMPLES = 5
 
@@ -67,6 +67,7 @@ def run_study(settings: Settings, beside_config: Path, out: Path) -> dict[str, A
     results = {
         "format_version": RESULTS_VERSION,
         "settings": asdict(settings),
+        "data": texts.data,
         "test_sentences": len(texts.test.sources),
         "single_models_mean_bleu": fmean(system["bleu"] for system in systems if system["models"] == 1),
         "best_on_dev": best["name"],

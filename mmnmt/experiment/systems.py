@@ -117,14 +117,16 @@ class Bench:
 
     @without_line_notices()
     def _tune(self, plan: Plan, folder: Path) -> dict[str, Any]:
-        from mmnmt.system_file import format_system
+        from mmnmt.system_file import format_system, relative_to
 
         dev, path = self.texts.dev, folder / "system.yaml"
         translator = self.load(plan, {"word_penalty": 0})
         tuned = translator.tune(dev.sources, dev.references, **asdict(self.settings.goal))
-        write_text(
-            path, format_system(translator, tuned, path, {"fast": True} if self._is_fast(plan) else {})
-        )
+        options = {
+            "fast": self._is_fast(plan),
+            "plugins": relative_to([*map(Path, self.settings.plugins)], path),
+        }
+        write_text(path, format_system(translator, tuned, path, {k: v for k, v in options.items() if v}))
         log.info(f"{plan.name}: {tuned.describe(self.settings.goal)}")
         return {
             "word_penalty": tuned.word_penalty,

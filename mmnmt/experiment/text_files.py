@@ -6,18 +6,20 @@ from dataclasses import dataclass
 from http.client import HTTPException
 from inspect import signature
 from pathlib import Path
+from typing import Any
 
 from filelock import FileLock
 
-from mmnmt.data.corpus import is_corpus
+from mmnmt.data.corpus import is_corpus, read_pipeline, read_summary
+from mmnmt.data.overlap import Overlap
 from mmnmt.data.prepare import prepare
 from mmnmt.demo.corpus import write_corpus
-from mmnmt.errors import UserError
+from mmnmt.errors import MAX_LINE_SUBWORDS, UserError
 from mmnmt.experiment.settings import CorpusSettings, Download
-from mmnmt.experiment.store import fingerprint, sha256
+from mmnmt.experiment.store import fingerprint, remembered, sha256
 from mmnmt.files import write_whole
 from mmnmt.log import log
-from mmnmt.text.lines import read_pairs
+from mmnmt.text.pairs import Corpora, corpus_files
 
 _PREPARE_OPTIONS = signature(prepare).parameters.keys() - {"train", "dev"}
 
@@ -28,10 +30,10 @@ class Split:
     references: list[str]
 
     @classmethod
-    def read(cls, paths: list[Path], encoding: str) -> "Split":
-        pairs = list(read_pairs(paths, encoding))
+    def read(cls, paths: Corpora, settings: CorpusSettings) -> "Split":
+        pairs = list(settings.read(paths))
         if not any(source.strip() and reference.strip() for source, reference in pairs):
-            raise UserError(f"{paths[0]} holds no sentence pair")
+            raise UserError(f"{corpus_files(paths)[0]} holds no sentence pair")
         return cls([source for source, _ in pairs], [reference for _, reference in pairs])
 
     @property
@@ -42,9 +44,10 @@ class Split:
 @dataclass(frozen=True)
 class Texts:
     corpus: Path  # prepared
-    train: list[Path]
+    train: Corpora
     dev: Split
     test: Split
+    data: dict[str, Any]  # what became of the text, for the report
 
 
 def gather(settings: CorpusSettings, beside_config: Path, out: Path) -> Texts:
@@ -64,18 +67,52 @@ def gather(settings: CorpusSettings, beside_config: Path, out: Path) -> Texts:
             return path
 
         train, dev, test = (
-            [locate(name) for name in names] for names in (settings.train, settings.dev, settings.test)
+            [locate(name) if isinstance(name, str) else list(map(locate, name)) for name in names]
+            for names in (settings.train, settings.dev, settings.test)
         )
-        sums = [[sha256(path) for path in paths] for paths in (train, dev, test)]
-        dev_split, test_split = Split.read(dev, settings.encoding), Split.read(test, settings.encoding)
-        options = {name: value for name, value in vars(settings).items() if name in _PREPARE_OPTIONS}
+        sums = [list(map(sha256, corpus_files(paths))) for paths in (train, dev, test)]
+        splits = {"dev": Split.read(dev, settings), "test": Split.read(test, settings)}
+        options = {
+            name: v for name, v in vars(settings).items() if name in _PREPARE_OPTIONS and v is not None
+        }
         corpus = out / "corpora" / fingerprint(sums[:2], options)
         if not is_corpus(corpus):
-            summary = prepare(train=train, dev=dev, out=corpus, **options)
-            log.info(
-                f"prepared {summary.pairs_kept:,} pairs, and dropped {sum(summary.pairs_dropped.values()):,}"
-            )
-    return Texts(corpus, train, dev_split, test_split)
+            prepare(train=train, dev=dev, out=corpus, **options)
+        described = corpus.with_name(f"{corpus.name}-{fingerprint(sums[2])}.json")
+        data = remembered(described, lambda: _describe(settings, train, splits, corpus))
+    log.info(data["pairs"])
+    for warning in data["warnings"]:
+        log.warning(warning)
+    return Texts(corpus, train, splits["dev"], splits["test"], data)
+
+
+def _describe(
+    settings: CorpusSettings, train: Corpora, splits: dict[str, Split], corpus: Path
+) -> dict[str, Any]:
+    """What a reader must know before trusting the scores."""
+    summary, warnings = read_summary(corpus), []
+    blank, long = summary.pairs_dropped["blank side"], summary.pairs_dropped["too long"]
+    given = summary.pairs_kept + blank + long
+    pairs = (
+        f"Training uses {summary.pairs_kept:,} of {given:,} pairs. {long:,} were dropped for having over "
+        f"{settings.max_length} subwords (max_length), and {blank:,} for a blank side."
+    )
+    if blank + long > given / 100:
+        warnings.append(f"{(blank + long) / given:.0%} of the training pairs were dropped.")
+    for line, ids in enumerate(read_pipeline(corpus).source.encode(splits["test"].sources), 1):
+        if len(ids) > MAX_LINE_SUBWORDS:  # found now, and not after the training
+            raise UserError(f"test line {line} is over the limit of {MAX_LINE_SUBWORDS:,} subwords: split it")
+    overlaps = {name: Overlap(zip(own.sources, own.references, strict=True)) for name, own in splits.items()}
+    for pair in settings.read(train, keep_long=True):
+        for overlap in overlaps.values():
+            overlap.add_training_pair(pair)
+    warnings += [
+        f"{overlap.sources:,} of the {len(splits[name].sources):,} {name} sources also occur in training, "
+        f"{overlap.pairs:,} with the same translation, which flatters the {name} scores."
+        for name, overlap in overlaps.items()
+        if overlap.sources
+    ]
+    return {"pairs": pairs, "warnings": warnings}
 
 
 def _fetch(download: Download, name: str, folder: Path) -> Path:

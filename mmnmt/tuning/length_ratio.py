@@ -44,7 +44,9 @@ def _next_penalty(ratios: dict[float, float], wanted: float) -> float | None:
     if low is None:
         return None if high == 0 else 0.0
     if high is None:
-        return None if low == MAX_PENALTY else min(2 * low, MAX_PENALTY)
+        rise = ratios[low] - ratios[first := min(ratios)]
+        reach = (wanted - ratios[low]) * (low - first) / rise if rise > 0 else low  # along the secant
+        return None if low == MAX_PENALTY else round(min(low + max(0.1, min(reach, low)), MAX_PENALTY), 2)
     if high - low < 1.5 * _STEP:
         return None
     share = (wanted - ratios[low]) / (ratios[high] - ratios[low])
