@@ -13,8 +13,10 @@ import torch
 from mmnmt.checkpoint import describe, write_checkpoint
 from mmnmt.data.shortlist import Shortlist
 from mmnmt.networks.lstm import Lstm
-from mmnmt.text.pipeline import Side, TextPipeline, WordRules
+from mmnmt.text.bpe_tokenizer import BpeTokenizer
+from mmnmt.text.pipeline import TextPipeline
 from mmnmt.text.subwords import RESERVED, Subwords
+from mmnmt.text.word_rules import WordRules
 
 _CHARACTERS = [chr(0x4E00 + index) for index in range(21_000 - len(RESERVED))]  # one subword each
 _CORPORA = {  # languages, and the options of `prepare`
@@ -101,7 +103,7 @@ def mmnmt(*arguments: object) -> None:
 
 
 def _write_untrained(path: Path, seed: int) -> None:
-    side = Side(WordRules.for_target("xx", pretokenized=True), Subwords(RESERVED + _CHARACTERS, []))
+    side = BpeTokenizer(WordRules.for_target("xx", pretokenized=True), Subwords(RESERVED + _CHARACTERS, []))
     text = TextPipeline(side, side)
     torch.manual_seed(seed)
     weights = {f"network.{name}": weight for name, weight in Lstm().build(*text.sizes).state_dict().items()}

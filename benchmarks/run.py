@@ -95,7 +95,7 @@ def report(name: str, workload: Workload, field: Sequence[Contestant], reference
     unit = "tokens/s" if workload.training_steps else "sentences/s"
     print("", name, row("", unit, "runs", "batch", "BLEU", "start s", "peak MB"), sep="\n")
     target = field[0].text.target
-    evaluator = Evaluator([references], target.rules.language, target.rules.pretokenized)
+    evaluator = Evaluator([references], target.language, target.pretokenized)
     for one in field:
         texts = [] if workload.steps else [target.decode(entry["tokens"]) for entry in one.best]
         bleu = f"{evaluator.score(texts).bleu:.2f}" if texts else "-"

@@ -6,13 +6,16 @@ from typing import TYPE_CHECKING, Any
 from mmnmt.errors import UserError
 
 if TYPE_CHECKING:
+    from mmnmt.training.module import TranslationModule
     from mmnmt.translator import Translator
 
-__all__ = ["Translator", "UserError"]
+__all__ = ["TranslationModule", "Translator", "UserError"]
+
+# Imported on first use, so that nobody waits for torch or Lightning without needing it.
+_MODULES = {"TranslationModule": "mmnmt.training.module", "Translator": "mmnmt.translator"}
 
 
 def __getattr__(name: str) -> Any:
-    # Imported on first use, so that commands without a network never wait for torch.
-    if name == "Translator":
-        return import_module("mmnmt.translator").Translator
+    if name in _MODULES:
+        return getattr(import_module(_MODULES[name]), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

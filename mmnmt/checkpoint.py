@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict
@@ -15,15 +16,25 @@ import yaml
 
 from mmnmt.data.archive import Archive
 from mmnmt.data.shortlist import Shortlist
+from mmnmt.decoding.model import Direction, Model
 from mmnmt.errors import UserError
 from mmnmt.files import check_format, write_whole
 from mmnmt.networks.contract import ARCHITECTURES, Architecture, Network
-from mmnmt.networks.model import Direction, Model, Placement
-from mmnmt.networks.packed import pack
 from mmnmt.text.pipeline import TextPipeline
 
 FORMAT_VERSION = 2
 _WEIGHT_PREFIX = "network."
+_VERSION_1_LAYERS = {  # the parts of a Transformer's layer
+    "own_norm": "self_attention.norm",
+    "to_own": "self_attention.to_qkv",
+    "from_own": "self_attention.out",
+    "source_norm": "cross_attention.norm",
+    "to_source": "cross_attention.to_queries",
+    "from_source": "cross_attention.out",
+    "inner_norm": "feed_forward.norm",
+    "widen": "feed_forward.up",
+    "narrow": "feed_forward.down",
+}
 
 
 def describe(
@@ -117,6 +128,7 @@ def load_model(path: Path) -> Model:
             entry["word_penalty"],
             archive.path,
             _checksum(archive, entry),
+            architecture,
         )
 
 
@@ -140,7 +152,21 @@ def _read(archive: Archive, mapped: bool) -> dict[str, Any]:
         except Exception:  # torch raises many kinds for a foreign file
             raise _foreign(archive.name) from None
     check_format(archive.name, version, FORMAT_VERSION)
+    if version == 1:
+        with _blaming(archive.name):
+            _upgrade_version_1(checkpoint)
     return checkpoint
+
+
+def _upgrade_version_1(checkpoint: dict[str, Any]) -> None:
+    """The order of the weights stays, which is what an optimizer's state goes by."""
+    checkpoint["mmnmt"]["format_version"] = 2
+    checkpoint["state_dict"] = {
+        re.sub(
+            r"(?<=_layers\.)(\d+)\.(\w+)", lambda part: f"{part[1]}.{_VERSION_1_LAYERS[part[2]]}", name
+        ): weight
+        for name, weight in checkpoint["state_dict"].items()
+    }
 
 
 def _foreign(path: str | Path) -> UserError:
@@ -154,9 +180,7 @@ def _checksum(archive: Archive, entry: Mapping[str, Any]) -> str:
     return hashlib.sha256(json.dumps([tensors, description], default=sorted).encode()).hexdigest()[:16]
 
 
-def _load_network(
-    archive: Archive, architecture: Architecture, text: TextPipeline, placement: Placement
-) -> Network:
+def _load_network(archive: Archive, architecture: Architecture, text: TextPipeline) -> Network:
     checkpoint = _read(archive, mapped=False)  # a mapping would follow whatever is written over the file
     with _blaming(archive.name):
         weights = stored_weights(checkpoint)
@@ -170,8 +194,6 @@ def _load_network(
         if dict(network.named_buffers()).keys() - weights.keys():  # these have to be computed
             network = architecture.build(*text.sizes)
         network.load_state_dict(weights, assign=True)
-    network.eval().requires_grad_(False).to(placement.device, torch.float32)
-    pack(network, placement.precision, keep_output_rows=placement.shortlist)
     return network
 
 

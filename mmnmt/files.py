@@ -4,7 +4,8 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator
+import stat
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -89,6 +90,25 @@ def write_output(path: Path) -> Iterator[BinaryIO]:
         kind = compression(path)
         with xopen(file, "wb", threads=0, format=kind) if kind else nullcontext(file) as stream:
             yield stream
+
+
+def refuse_to_overwrite(output: Path | None, inputs: Sequence[Path | None]) -> None:
+    """`None` is standard output, and among the inputs it is standard input."""
+    if output and output.is_dir():
+        raise UserError(f"{output} is a folder: name a file to write")
+    if output and not output.exists():
+        return
+    written = os.stat(output or 1)  # noqa: PTH116
+    if stat.S_ISREG(written.st_mode):  # a terminal is rightly both
+        for path in inputs:
+            if (path is None or path.exists()) and os.path.samestat(written, os.stat(path or 0)):  # noqa: PTH116
+                name = output or f"standard output goes to {path or 'a file'}, which"
+                raise UserError(f"{name} is also an input, and would be written to: name another file")
+
+
+def can_reread(path: Path | None) -> bool:
+    """Whether it is a file, and not a pipe or a terminal. `None` is standard input."""
+    return path.is_file() if path else stat.S_ISREG(os.fstat(0).st_mode)
 
 
 def read_yaml(path: str | Path) -> Any:

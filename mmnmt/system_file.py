@@ -8,10 +8,10 @@ from typing import Any
 
 import yaml
 
-from mmnmt.decoding import ListRerank
+from mmnmt.decoding import Decoder
+from mmnmt.decoding.model import Model
 from mmnmt.errors import UserError
-from mmnmt.files import is_stream
-from mmnmt.networks.model import Model
+from mmnmt.files import check_format, is_stream
 from mmnmt.translator import Translator
 from mmnmt.tuning.tuner import Trial
 
@@ -21,18 +21,9 @@ FORMAT_VERSION = 2
 def format_system(translator: Translator, tuned: Trial, path: Path | None, options: Mapping[str, Any]) -> str:
     """Model paths are relative to the file, so a run's folder can be moved whole."""
     system, decoder = translator.system, translator.decoder
-    own: dict[str, Any]
-    if isinstance(decoder, ListRerank):
-        command, own = (
-            "rerank",
-            {
-                "feature_weights": decoder.feature_weights,
-                "source_lang": decoder.source_lang,
-                "given": decoder.given,
-            },
-        )
-    else:
-        command, own = "predict", {"decoder": {"name": decoder.name, **asdict(decoder)}}
+    command, own = (
+        ("rerank", {}) if "given" in options else ("predict", {"decoder": decoder_options(decoder)})
+    )
     content = {
         "format_version": FORMAT_VERSION,
         "models": relative_to([model.path or Path(model.name) for model in system.models], path),
@@ -44,6 +35,25 @@ def format_system(translator: Translator, tuned: Trial, path: Path | None, optio
     }
     heading = f"# Length ratio on dev: {tuned.length_ratio:.4f}. Use with: mmnmt {command} --config FILE\n"
     return heading + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def decoder_options(decoder: Decoder) -> dict[str, Any]:
+    """As plain values. A function is stored by its import path."""
+    options = {
+        name: f"{v.__module__}.{v.__qualname__}" if callable(v) else v for name, v in asdict(decoder).items()
+    }
+    return {"name": decoder.name, **options}
+
+
+def upgraded(content: dict[str, Any], name: str) -> dict[str, Any]:
+    """Checked before parsing, since a newer file may hold options that this release would call unknown."""
+    version = content.pop("format_version", FORMAT_VERSION)
+    check_format(name, version, FORMAT_VERSION)
+    if version == 1 and "feature_weights" in content:
+        content.setdefault("given", "total")  # what those weights were tuned for
+    if isinstance(content.get("decoder"), str):
+        content["decoder"] = {"name": content["decoder"]}
+    return content
 
 
 def require_unchanged(models: Sequence[Model], checksums: Sequence[str]) -> None:

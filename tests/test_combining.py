@@ -37,7 +37,9 @@ def test_reranking_equals_enumeration_over_both_directions(weights):
 
 def test_swapped_target_ids_refuse_an_ensemble_but_rerank():
     with pytest.raises(UserError, match=r"one\.ckpt and two\.ckpt have different target vocabularies"):
-        Translator.load([table_model("ab", {}, name="one.ckpt"), table_model("ba", {}, name="two.ckpt")])
+        Translator.load(
+            [table_model("ab", {}, name="one.ckpt"), table_model("ba", {}, name="two.ckpt")], "ensemble_beam"
+        )
 
     def spelling(pieces):  # with merges, so that a rescorer can spell another model's text
         model = table_model(pieces, lambda p: {END: 1} if p else {"a": 0.1, "b": 0.9})
@@ -74,7 +76,8 @@ def test_members_encode_the_source_with_their_own_vocabularies():
     ("other", "decoder", "message"),
     [
         (random_lstm(TEXT, 1, "r2l"), "ensemble_beam", "bidirectional_rerank"),
-        (random_lstm(pipeline("abc", languages=("yy", "xx")), 1, "r2l"), None, "one language pair"),
+        (random_lstm(pipeline("abc", languages=("xx", "zz")), 1, "r2l"), None, "one language pair"),
+        (random_lstm(pipeline("abc", languages=("yy", "xx")), 1, "r2l"), None, "--source_lang"),
         (random_lstm(pipeline("abc", pretokenized=False), 1, "r2l"), None, "pretokenized"),
         (random_lstm(TEXT, 1), "bidirectional_rerank", "at least one r2l model"),
     ],
@@ -105,7 +108,7 @@ def test_members_may_differ_in_width_depth_and_architecture(name):
     models = members("r2l") + (members("l2r") if name == "bidirectional_rerank" else [])
     sources = [Source("a", 0), Source("a longer one", 1)]
     for model in models[:3] + models[4:7]:  # the table knows no bytes
-        model.load_network(None).output.bias[3:259] = -1e4
+        model.plain.output.bias[3:259] = -1e4
     translator = Translator.load(models, name, word_penalty=0.5, seed=1)
     best = [entries[0] for entries in translator.decode(sources, 1)]
     forced = translator.system.team("r2l").score(sources, [[entry.tokens] for entry in best])
@@ -153,8 +156,8 @@ def test_low_memory_holds_one_direction_at_a_time():
     held = []
     for model in models:
         model.unload()
-        model.load_network = lambda placement, load=model.load_network: (
-            held.append([other._loaded for other in models]) or load(placement)
+        model.load_network = lambda load=model.load_network: (
+            held.append([other._loaded for other in models]) or load()
         )
     assert Translator.load(models, BidirectionalRerank(low_memory=True)).n_best(["x"], 5) == expected
     assert held == [[None, None], [None, None]]

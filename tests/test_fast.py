@@ -1,21 +1,31 @@
 """int8, bfloat16, pruning and the shortlist, and the GPU where there is one."""
 
+import threading
+
 import numpy as np
 import pytest
 import torch
 from conftest import tiny_fit
 from torch import nn
+from toys import pipeline, random_members
 
 from mmnmt import Translator
+from mmnmt.checkpoint import load_model
 from mmnmt.data.shortlist import Shortlist
-from mmnmt.networks import packed
-from mmnmt.networks.packed import Int8Linear, has_int8
+from mmnmt.decoding import Beam
+from mmnmt.runtime import packed
+from mmnmt.runtime.packed import Int8Linear, has_int8
+from mmnmt.search.beam import BeamSearch
+from mmnmt.text.subwords import BOS, EOS
 
 needs_int8 = pytest.mark.skipif(not has_int8(torch.device("cpu")), reason="int8 needs an x86 processor")
 needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 
 
 def n_best(run, models, **options):
+    models = [load_model(path) for path in models]
+    for model in models:  # the whole of this small vocabulary would fit into a shortlist
+        model.shortlist = Shortlist(model.shortlist.common[:100], model.shortlist.translations)
     translator = Translator.load(models, **{"word_penalty": 0.5, "device": "cpu", "seed": 1} | options)
     return translator.n_best(run.dev_ja.read_text().splitlines(), 3)
 
@@ -62,20 +72,57 @@ def test_each_shortcut_stays_near_the_exact_result(run, transformer, options):
     for models in [run.l2r], [run.l2r, run.l2rb], [run.l2r, run.r2l, transformer]:
         found, exact = n_best(run, models, **options), n_best(run, models)
         assert_close(found, exact, 0.2)
-        assert found != exact or "shortlist" in options  # this vocabulary fits into one whole
+        assert found != exact
 
 
 def test_a_shortlist_bans_what_it_leaves_out_but_not_from_forced_scores(run):
     translator, source = Translator.load(run.l2r, shortlist=True), "私は熱があります。"
     (model,) = translator.system.models
-    fever = model.text.target.subwords.pieces.index(" fever")
-    allowed = np.setdiff1d(np.arange(len(model.text.target)), [fever])[np.r_[:3, -125:0]]  # 128, as is usual
+    fever = model.text.target.pieces.index(" fever")
+    allowed = np.setdiff1d(np.arange(len(model.text.target)), [fever])[
+        np.r_[:3, -125:0]
+    ]  # 128, so none is added
     model.shortlist = Shortlist(allowed, np.zeros_like(model.shortlist.translations))
     assert (
         translator.translate([source])[0].startswith("I have")
         and fever not in translator.n_best([source], 1)[0][0].tokens
     )
     assert translator.score([source], ["I have a fever."])[0] > -1
+
+
+@pytest.mark.parametrize("kind", ["lstm", "transformer"])
+def test_a_shortlist_of_a_tenth_of_the_vocabulary_equals_enumeration_over_it(kind):
+    text = pipeline([f"w{index}" for index in range(1100)])
+    (model,) = random_members(kind, text, 1)
+    listed = np.r_[:3, 300:1300:8]
+    model.shortlist = Shortlist(listed, np.zeros_like(model.shortlist.translations))
+
+    def step(*prefix):  # the listed logits, and one more for all the rest
+        source = torch.tensor(text.source.encode(["x"]))
+        hidden, _ = model.plain.advance(torch.tensor([[BOS, *prefix]]), model.plain.start(source, source > 0))
+        logits = model.plain.logits(hidden[0, -1])
+        rest = logits[np.setdiff1d(np.arange(len(logits)), listed[1:])]
+        return torch.cat([(rest.mean() + np.log(len(rest)))[None], logits[listed[1:]]]).log_softmax(0)
+
+    expected = {(int(own),): float(step()[at] + step(own)[EOS]) for at, own in enumerate(listed) if own > EOS}
+    translator = Translator.load([model], Beam(beam_size=200, max_length=1), word_penalty=0, shortlist=True)
+    found = {entry.tokens: entry.total for entry in translator.n_best(["x"], 200)[0]}
+    assert found == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("decoder", ["bidirectional_rerank", "mbr"])
+def test_several_cores_decode_as_one_does(run, transformer, decoder, monkeypatch):
+    models, workers, search = [run.l2r, run.r2l, transformer], set(), BeamSearch.run
+    alone = n_best(run, models, decoder=decoder, batch_size=4)
+    monkeypatch.setattr(
+        BeamSearch, "run", lambda *given: workers.add(threading.get_ident()) or search(*given)
+    )
+    torch.set_num_threads(3)
+    try:
+        assert_close(n_best(run, models, decoder=decoder, batch_size=4), alone, 1e-4)
+    finally:
+        torch.set_num_threads(1)
+    assert len(workers - {threading.get_ident()}) > 1
 
 
 def test_sampling_is_never_pruned_or_shortlisted(run):

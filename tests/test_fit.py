@@ -62,6 +62,9 @@ def settings(mmnmt, capfd):
 
 def test_the_paper_config_is_the_defaults_and_small_only_narrows_it(settings):
     paper, small = settings("--config", "paper"), settings("--config", "small")
+    for config in paper, small:  # the one default that departs from the paper
+        assert config["length_ratio"] == {"target": 0.98, "unit": "subwords", "beam_size": 10}
+        config["length_ratio"] |= {"target": 0.99, "unit": "words"}
     assert (
         paper == settings() and paper["data"]["batch_size"] == 64 and paper["model"]["max_gradient_norm"] == 5
     )
@@ -144,8 +147,10 @@ def test_an_update_is_the_clipped_gradient_of_the_loss_per_sentence(run, mmnmt, 
     corpus = Corpus(run.corpus)
     torch.manual_seed(1)
     network = Lstm(4, 4, dropout=0).build(len(corpus.text.source), len(corpus.text.target))
-    batch = Batch.of(corpus.train, np.arange(300), "l2r")
-    logits = network.logits(network.advance(batch.target[:, :-1], network.start(batch.source))[0])
+    batch = Batch.of(corpus.train, np.arange(300), "l2r", corpus.text.target.special)
+    logits = network.logits(
+        network.advance(batch.target[:, :-1], network.start(batch.source, batch.source_mask))[0]
+    )
     (
         torch.nn.functional.cross_entropy(logits.mT, batch.target[:, 1:], ignore_index=0, reduction="sum")
         / 300
@@ -157,7 +162,9 @@ def test_an_update_is_the_clipped_gradient_of_the_loss_per_sentence(run, mmnmt, 
 
 def test_r2l_reverses_the_target_only_and_keeps_eos_last(run):
     corpus, rows = Corpus(run.corpus), np.arange(8)
-    forward, backward = (Batch.of(corpus.train, rows, direction) for direction in ("l2r", "r2l"))
+    forward, backward = (
+        Batch.of(corpus.train, rows, direction, corpus.text.target.special) for direction in ("l2r", "r2l")
+    )
     assert torch.equal(forward.source, backward.source)
     for one, other in zip(forward.target.tolist(), backward.target.tolist(), strict=True):
         end = one.index(EOS)

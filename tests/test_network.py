@@ -6,8 +6,9 @@ from torch import nn
 from torch.nn import functional
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
-from mmnmt.networks.kernels import dropout
 from mmnmt.networks.lstm import Lstm
+from mmnmt.runtime.layers import FastDropout, accelerate
+from mmnmt.runtime.linear import deferring_weight_gradients
 from mmnmt.training.loss import cross_entropy
 from mmnmt.training.muon import orthogonalize
 
@@ -40,7 +41,8 @@ def textbook_logits(network, source, inputs):
 
 @pytest.mark.parametrize("onednn", [True, False])  # without it, products take the path of other devices
 @pytest.mark.parametrize(("layers", "tied", "smoothing"), [(2, False, 0.0), (1, True, 0.1)])
-def test_loss_and_gradients_equal_the_textbook(layers, tied, smoothing, onednn, monkeypatch):
+@pytest.mark.parametrize("speed_up", [accelerate, lambda network: network])
+def test_loss_and_gradients_equal_the_textbook(speed_up, layers, tied, smoothing, onednn, monkeypatch):
     monkeypatch.setattr(torch.backends.mkldnn, "enabled", onednn)
     torch.manual_seed(0)
     network = Lstm(12 if tied else 8, 12, layers, dropout=0, tie_output=tied, initial_range=0.5).build(20, 30)
@@ -48,8 +50,9 @@ def test_loss_and_gradients_equal_the_textbook(layers, tied, smoothing, onednn, 
     source[0, 4:], source[3, 1:] = 0, 0
     following = target[:, 1:].flatten()
 
-    hidden, _ = network.advance(target[:, :-1], network.start(source))
-    ours = cross_entropy(network.logits(hidden.flatten(0, 1)), following, smoothing) / 5
+    with deferring_weight_gradients(speed_up(network)):
+        hidden, _ = network.advance(target[:, :-1], network.start(source, source > 0))
+        ours = cross_entropy(network.logits(hidden.flatten(0, 1)), following, smoothing) / 5
     logits = textbook_logits(network, source, target[:, :-1])
     theirs = functional.cross_entropy(logits, following, label_smoothing=smoothing, reduction="sum") / 5
     torch.testing.assert_close(ours, theirs)
@@ -67,7 +70,7 @@ def test_the_default_is_the_papers_network():
 @pytest.mark.parametrize("rate", [0.1, 0.3, 0.9])
 def test_dropout_drops_at_its_rate_and_keeps_the_mean(rate):
     torch.manual_seed(0)
-    dropped = dropout(torch.ones(333, 601), rate, training=True)
+    dropped = FastDropout(rate)(torch.ones(333, 601))
     assert dropped.unique().tolist() == pytest.approx([0, 1 / (1 - rate)])
     assert float((dropped == 0).float().mean()) == pytest.approx(rate, abs=0.004)
 

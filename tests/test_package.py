@@ -19,14 +19,13 @@ LAYERS = [
     "evaluation",
     "data",
     "networks",
+    "search",
+    "runtime",
     "decoding",
     "tuning",
-]
-LAYERS += [
     "checkpoint",
     "averaging",
     "translator",
-    "prediction",
     "system_file",
     "training",
     "experiment",
@@ -53,7 +52,8 @@ def test_imports_point_one_way():
     [
         ("from mmnmt.cli.main import run; run(['--help'])", "jsonargparse"),
         ("import mmnmt.cli.prepare, mmnmt.cli.evaluate", "torch"),
-        ("import mmnmt.cli.predict, mmnmt.cli.tune", "lightning"),
+        ("from mmnmt import Translator", "lightning"),
+        ("import mmnmt.search.beam, mmnmt.search.gumbel, mmnmt.search.forced", "mmnmt.text"),
     ],
 )
 def test_light_commands_import_nothing_heavy(code, unwanted):

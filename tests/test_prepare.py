@@ -105,15 +105,11 @@ def test_a_news_sentence_is_kept_by_default_even_with_a_tiny_vocabulary(tmp_path
 
 def test_held_out_pairs_are_sought_among_all_the_given_pairs(tmp_path):
     train = write_lines(tmp_path / "train.tsv", ["a\tA", "b b b\tB", "c\t", "d\tD"])
-    dev = write_lines(tmp_path / "dev.tsv", ["b b b\tB", "e\tE"])
-    test = [("Ａ", "A"), ("a", "A"), ("b  b b", "other"), ("c", "C"), ("new", "D"), ("", "")]
-    options = {"max_length": 2, "pretokenized": True, "test_pairs": iter(test)}
-    summary = prepare("de", "en", [train], [dev], tmp_path / "corpus", **options)
-    assert summary == read_summary(tmp_path / "corpus")
-    assert (summary.max_length, summary.pairs_dropped) == (2, {"blank side": 1, "too long": 1})
-    assert (summary.dev_sources_in_training, summary.dev_pairs_in_training) == (1, 1)
-    assert (summary.test_pairs, summary.test_sources_in_training, summary.test_pairs_in_training) == (5, 4, 2)
-    assert (read_summary(V1).pairs_kept, read_summary(V1).test_pairs) == (4, None)
+    dev = write_lines(tmp_path / "dev.tsv", ["b b b\tB", "e\tE", "Ａ\tA", "a\tA", "c\tC"])
+    summary = prepare("de", "en", [train], [dev], tmp_path / "corpus", max_length=2, pretokenized=True)
+    assert summary == read_summary(tmp_path / "corpus") and read_summary(V1).pairs_kept == 4
+    assert summary.pairs_dropped == {"blank side": 1, "too long": 1}
+    assert (summary.dev_sources_in_training, summary.dev_pairs_in_training) == (4, 3)
 
 
 @pytest.mark.parametrize("content", ['{"documents": []}', "[1]", "notes", '{"format_version": 1}'])

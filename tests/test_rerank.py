@@ -8,7 +8,7 @@ import pytest
 import sacrebleu
 import yaml
 from conftest import tiny_fit, write_lines
-from toys import table_model
+from toys import pipeline, table_model
 
 from mmnmt import Translator
 from mmnmt.checkpoint import load_model
@@ -16,7 +16,6 @@ from mmnmt.cli import main
 from mmnmt.decoding import Hypothesis, MinimumBayesRisk, StochasticBeam
 from mmnmt.evaluation.scores import AdditiveScore
 from mmnmt.text.nbest import NbestEntry
-from mmnmt.text.pipeline import WordRules
 from mmnmt.tuning.mert import CandidatePool, Setting
 
 SOURCES = ["私は熱があります。", "母は咳があります。"]
@@ -87,7 +86,7 @@ def test_a_foreign_list_keeps_its_text_and_fields(run, rerank):
 
 
 @pytest.mark.parametrize("features", ["F0= {0}", "F0= {0} F1= {0}", "other= 1"])
-def test_a_list_of_length_normalized_totals_counts_as_much_as_a_rescorer(run, rerank, features):
+def test_a_list_of_length_normalized_totals_counts_as_much_as_a_rescorer(run, rerank, tmp_path, features):
     draws = random.Random(0)
     lengths = [draws.randint(2, 30) for _ in range(40)]
     scores = [-length * draws.uniform(0.3, 0.6) for length in lengths]
@@ -101,8 +100,9 @@ def test_a_list_of_length_normalized_totals_counts_as_much_as_a_rescorer(run, re
         return [NbestEntry.parse(line).features["given"] for line in lines]
 
     assert given(True) == pytest.approx(scores) == given(False)
+    version_1 = write_lines(tmp_path / "v1.yaml", ["format_version: 1", "feature_weights: {given: 2}"])
     means = pytest.approx([score / length for score, length in zip(scores, lengths, strict=True)])
-    assert given(True, "--given", "total") == means == given(True, "--format_version", 1)
+    assert given(True, "--given", "total") == means == given(True, "--config", version_1)
 
 
 def test_an_entry_of_length_0_is_scored(run, rerank):
@@ -164,7 +164,7 @@ def test_tuned_weights_equal_the_best_of_an_enumeration(name):
     choices = {tuple(entries[0].text for entries in decode(setting)) for setting in settings}
     corpus_score = {"bleu": sacrebleu.corpus_bleu, "chrf": sacrebleu.corpus_chrf}[name]
     scores = {texts: corpus_score(list(texts), [references]).score for texts in choices}
-    metric = AdditiveScore(name, references, WordRules.for_target("en"))
+    metric = AdditiveScore(name, references, pipeline("", languages=("de", "en"), pretokenized=False).target)
     pool, start = CandidatePool(len(lists)), Setting(0, {"one": 0.5, "two": 0.5})
     pool.add(lists, start)
     score = scores[tuple(entries[0].text for entries in decode(pool.best_setting(start, metric)))]

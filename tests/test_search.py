@@ -3,14 +3,25 @@
 import math
 from functools import cache
 
+import numpy as np
 import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.utils._pytree import tree_map_only
 from toys import END, enumerate_all, pipeline, plain_beam, random_members, random_table, table_model
 
 from mmnmt import Translator, UserError
 from mmnmt.decoding import Beam, BidirectionalRerank, Greedy, Source, StochasticBeam
+from mmnmt.networks import Selection
+from mmnmt.runtime.packed import PackedLinear
+from mmnmt.runtime.shortlist import Columns
+from mmnmt.search.beam import BeamSearch
+from mmnmt.search.ensemble import Ensemble
+from mmnmt.search.gumbel import ByGumbel
+from mmnmt.search.length import LengthScore
+from mmnmt.search.ranking import ByScore
+from mmnmt.search.top_k import block_top_k
 from mmnmt.text.subwords import BOS, EOS
 
 LETTERS = list("abcdefgh")
@@ -78,7 +89,7 @@ def test_an_ensemble_averages_probabilities_not_logits():
     expected = [("a", math.log(0.455)), ("c", math.log(0.30)), ("b", math.log(0.245))]
     assert_same(n_best([one, two], 3), expected)
     assert_same(n_best([one, shifted], 3), expected)
-    assert n_best([one, one], 3) == n_best([one], 3)
+    assert_same(n_best([one, one], 3), [(entry.text, entry.total) for entry in n_best([one], 3)])
     weighted = [("c", math.log(0.445)), ("b", math.log(0.3225)), ("a", math.log(0.2325))]
     assert_same(n_best([one, two], 3, weights=[1, 3]), weighted)
 
@@ -123,8 +134,9 @@ def test_a_line_does_not_depend_on_its_batch(decoder, kind, members):
 
 def distributions(model, source, inputs):
     """By the path that training takes: the whole target in one call, with no selection."""
-    network = model.load_network(None)
-    state = network.start(torch.tensor(model.text.source.encode([source])))
+    network = model.plain
+    ids = torch.tensor(model.text.source.encode([source]))
+    state = network.start(ids, ids > 0)
     return network.logits(network.advance(torch.tensor([inputs]), state)[0][0]).softmax(1)
 
 
@@ -152,6 +164,7 @@ def test_real_networks_equal_enumeration_and_the_plain_beam(kind, members, penal
 
     everything = n_best(models, 39, Beam(beam_size=39, max_length=3), word_penalty=penalty)
     assert_same(everything, enumerate_all(table, "abc", 3, score))
+    assert isinstance(models[0].network(Translator.load(models).system.execution).output, PackedLinear)
     narrow = n_best(models, 3, Beam(beam_size=3, max_length=6), word_penalty=penalty)
     assert_same(narrow, plain_beam(table, 3, 1, 6, score)[:3])
 
@@ -226,6 +239,54 @@ def test_a_very_unlikely_sentence_has_a_finite_forced_score():
     model = table_model("ab", {"": {"a": 1.0, "b": 1e-80}})
     team = Translator.load([model, model]).system.team()
     assert team.score([Source("x", 0)], [[[260]]]) == [[pytest.approx(math.log(1e-80))]]
+
+
+@pytest.mark.parametrize("members", [1, 2])
+def test_a_very_unlikely_forced_end_scores_alike_in_search_and_scoring(members):
+    translator = Translator.load(
+        [table_model("a", lambda _: {"a": 1.0, END: 1e-60})] * members, Beam(max_length=2)
+    )
+    (found,) = [entry for entry in translator.n_best(["x"], 10)[0] if entry.text == "a a"]
+    forced = translator.system.team().score([Source("x", 0)], [[found.tokens]])[0][0]
+    assert found.log_probability == pytest.approx(forced) == math.log(1e-60)
+
+
+@given(seed=st.integers(0, 1000), types=st.integers(1, 700), width=st.integers(1, 12), rows=st.integers(1, 9))
+def test_block_top_k_equals_topk(seed, types, width, rows):
+    torch.manual_seed(seed)
+    values, offsets, row_of_slot = (
+        torch.randn(rows, types),
+        torch.randn(3, width),
+        torch.randint(rows, (3, width)),
+    )
+    values[torch.rand_like(values) < 0.2], offsets[torch.rand_like(offsets) < 0.3] = -torch.inf, -torch.inf
+    dense = offsets[..., None] + values[row_of_slot]
+    best, slots, tokens = block_top_k(offsets, values, row_of_slot)
+    assert torch.equal(best.sort(descending=True).values, dense.flatten(1).topk(width).values)
+    sentences, places = (best > -torch.inf).nonzero().T
+    assert torch.equal(
+        dense[sentences, slots[sentences, places], tokens[sentences, places]], best[sentences, places]
+    )
+
+
+@pytest.mark.parametrize("ranking", [ByScore(LengthScore(0.5), prune_gap=3), ByGumbel(0)])
+def test_a_step_needs_no_tensors_values(ranking):
+    """On the meta device tensors have sizes and no values, so `unique`, `nonzero` or `item` would raise."""
+    text, meta = pipeline(LETTERS), torch.device("meta")
+    ensemble = Ensemble([model.plain for model in random_members("mixed", text, 2)], [1, 1])
+    source = torch.ones(2, 3, dtype=torch.int64)
+    state = tree_map_only(
+        torch.Tensor, lambda part: part.to(meta), ensemble.start([(source, source > 0)] * 2)
+    )
+    for network in ensemble.networks:
+        network.to(meta)
+    search = BeamSearch(ensemble, ranking, Columns(text.target).constraints(1, meta), width=3)
+    lines, selection = torch.arange(2, device=meta), Selection.of(np.array([[0, 0, -1], [1, -1, -1]]), meta)
+    for left in None, torch.ones(3, device=meta):
+        beam, _ = search.step(
+            search.first_beam(BOS, lines), state.select(selection), selection, 1, lines, left
+        )
+        assert {field.shape for field in beam} == {(2, 3)}
 
 
 def test_running_into_the_default_length_limit_is_announced(caplog):

@@ -21,8 +21,8 @@ from mmnmt.decoding import Beam, StochasticBeam
 from mmnmt.evaluation.scores import bleu_metric
 from mmnmt.text.characters import fold
 from mmnmt.text.languages import language_code, refuse_swapped
-from mmnmt.text.pipeline import WordRules
 from mmnmt.text.sentences import split_sentences
+from mmnmt.text.word_rules import WordRules
 
 FEVER, COUGH = "私は熱があります。", "母は咳があります。"
 ENGLISH = learn(

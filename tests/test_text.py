@@ -8,11 +8,12 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sacremoses import MosesTokenizer
 
+from mmnmt.text.bpe_tokenizer import BpeTokenizer
 from mmnmt.text.characters import tidy
 from mmnmt.text.nbest import NbestEntry
-from mmnmt.text.pipeline import Side, WordRules
 from mmnmt.text.subwords import EOS, RESERVED, WORD_BREAK, Subwords
 from mmnmt.text.truecase import Truecaser
+from mmnmt.text.word_rules import WordRules
 from mmnmt.text.words import segmenter
 
 MARKUP = "was <s> 9 </s> now <pad> <unk> ||| ▁ ok <0x0A>"
@@ -29,7 +30,7 @@ def learn(language, lines, make=WordRules.for_target, **options):
     if rules.spaced and not rules.pretokenized:
         rules = replace(rules, truecaser=Truecaser.learn(lines, ["Mr"], rules.language))
     words = [WORD_BREAK.join(rules.split(line)) for line in lines * 3]
-    return Side.from_json(Side(rules, Subwords.learn(lambda: words, 500)).json)
+    return BpeTokenizer.from_json(BpeTokenizer(rules, Subwords.learn(lambda: words, 500)).json)
 
 
 SIDES = {

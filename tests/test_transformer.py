@@ -12,6 +12,8 @@ from mmnmt.checkpoint import read_checkpoint
 from mmnmt.data.batches import BatchSize, shuffled_batches
 from mmnmt.data.corpus import Corpus
 from mmnmt.networks.transformer import Transformer
+from mmnmt.runtime.layers import accelerate
+from mmnmt.runtime.linear import deferring_weight_gradients
 
 
 def torch_logits(network, source, inputs):
@@ -23,17 +25,19 @@ def torch_logits(network, source, inputs):
     }
     for side, layers in ("encoder", network.source_layers), ("decoder", network.target_layers):
         for depth, layer in enumerate(layers):
-            parts = {"self_attn.in_proj_": layer.to_own, "self_attn.out_proj.": layer.from_own}
-            parts |= {"linear1.": layer.widen, "linear2.": layer.narrow, "norm1.": layer.own_norm}
-            parts["norm2." if side == "encoder" else "norm3."] = layer.inner_norm
+            own, inner = layer.self_attention, layer.feed_forward
+            parts = {"self_attn.in_proj_": own.to_qkv, "self_attn.out_proj.": own.out, "norm1.": own.norm}
+            parts |= {"linear1.": inner.up, "linear2.": inner.down}
+            parts["norm2." if side == "encoder" else "norm3."] = inner.norm
             if side == "decoder":
-                parts |= {"norm2.": layer.source_norm, "multihead_attn.out_proj.": layer.from_source}
+                cross = layer.cross_attention
+                parts |= {"norm2.": cross.norm, "multihead_attn.out_proj.": cross.out}
             for kind in "weight", "bias":
                 weights |= {
                     f"{side}.layers.{depth}.{name}{kind}": getattr(part, kind) for name, part in parts.items()
                 }
                 if side == "decoder":
-                    both = [getattr(part, kind) for part in (layer.to_source, network.to_memory[depth])]
+                    both = [getattr(part, kind) for part in (cross.to_queries, network.to_memory[depth])]
                     weights[f"decoder.layers.{depth}.multihead_attn.in_proj_{kind}"] = torch.cat(both)
 
     def embed(tokens, table):
@@ -50,7 +54,8 @@ def torch_logits(network, source, inputs):
 
 @pytest.mark.filterwarnings("ignore:enable_nested_tensor")
 @pytest.mark.parametrize("joint", [False, True])
-def test_logits_and_gradients_equal_torchs_transformer(joint):
+@pytest.mark.parametrize("speed_up", [accelerate, lambda network: network])
+def test_logits_and_gradients_equal_torchs_transformer(joint, speed_up):
     torch.manual_seed(0)
     network = Transformer(12, 20, 3, 2, 2, dropout=0).build(30, 30, joint)
     assert (network.source_embedding is network.output.weight) == joint
@@ -62,7 +67,8 @@ def test_logits_and_gradients_equal_torchs_transformer(joint):
         torch.randn(4, 5, 30),
     )
     source[0, 4:], source[3, 1:] = 0, 0
-    ours = network.logits(network.advance(inputs, network.start(source))[0])
+    with deferring_weight_gradients(speed_up(network)):
+        ours = network.logits(network.advance(inputs, network.start(source, source > 0))[0])
     theirs = torch_logits(network, source, inputs)
     torch.testing.assert_close(ours, theirs)
     gradients = [

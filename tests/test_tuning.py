@@ -58,7 +58,7 @@ def test_an_unreachable_ratio_gives_the_nearest_and_says_so(caplog, reference, r
 def counting_model():
     """Each source's length in words is Gaussian, about a mean of its own. The word is one subword."""
     model = table_model("a", {})
-    network, draws = model.load_network(None), random.Random(0)
+    network, draws = model.plain, random.Random(0)
     means = [draws.uniform(4, 8) for _ in range(256)]
 
     def table(prefix):

@@ -3,18 +3,21 @@
 import itertools
 import math
 import random
+from copy import deepcopy
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from mmnmt.data.shortlist import Shortlist
+from mmnmt.decoding.model import Model
 from mmnmt.networks.contract import Network
 from mmnmt.networks.lstm import Lstm
-from mmnmt.networks.model import Model
 from mmnmt.networks.transformer import Transformer
-from mmnmt.text.pipeline import Side, TextPipeline, WordRules
+from mmnmt.text.bpe_tokenizer import BpeTokenizer
+from mmnmt.text.pipeline import TextPipeline
 from mmnmt.text.subwords import BOS, EOS, RESERVED, Subwords
+from mmnmt.text.word_rules import WordRules
 
 END = "</s>"
 
@@ -22,15 +25,19 @@ END = "</s>"
 def pipeline(pieces, source_pieces=(), languages=("xx", "yy"), pretokenized=True):
     """Each piece is a whole word, unless it is written with a leading `+`."""
     spelt = [piece[1:] if piece.startswith("+") else " " + piece for piece in pieces]
-    source = Side(WordRules.for_source(languages[0], pretokenized), Subwords([*RESERVED, *source_pieces], []))
+    source = BpeTokenizer(
+        WordRules.for_source(languages[0], pretokenized), Subwords([*RESERVED, *source_pieces], [])
+    )
     return TextPipeline(
-        source, Side(WordRules.for_target(languages[1], pretokenized), Subwords(RESERVED + spelt, []))
+        source, BpeTokenizer(WordRules.for_target(languages[1], pretokenized), Subwords(RESERVED + spelt, []))
     )
 
 
 def as_model(network, text, direction="l2r", name="toy"):
     shortlist = Shortlist(np.arange(len(text.target)), np.zeros((len(text.source), 1), int))
-    return Model(name, text, direction, shortlist, lambda _: network, 0.0)
+    model = Model(name, text, direction, shortlist, lambda: deepcopy(network), 0.0)
+    model.plain = network  # as it was built: neither accelerated nor packed
+    return model
 
 
 @dataclass
@@ -51,7 +58,7 @@ class TableNetwork(Network):
         self.table, self.shift, self.dtype, self.size = table, shift, dtype, len(RESERVED) + len(pieces)
         self.first_prefix = lambda source: ()  # replace it to let the table see the source
 
-    def start(self, source):
+    def start(self, source, mask):
         return TableState([self.first_prefix(ids) for ids in source.tolist()])
 
     def advance(self, tokens, state):
@@ -94,8 +101,8 @@ def random_lstm(text, seed, direction="l2r", name="lstm", **settings):
 def random_transformer(text, seed, direction="l2r", name="transformer", layers=2):
     torch.manual_seed(seed)
     model = _likely_to_end(Transformer(12, 20, 3, layers, layers, tie_output=False), text, direction, name)
-    model.load_network(None).output.weight *= 2
-    model.load_network(None).output.weight[EOS] /= 10
+    model.plain.output.weight *= 2
+    model.plain.output.weight[EOS] /= 10
     return model
 
 

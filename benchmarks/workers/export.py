@@ -14,7 +14,7 @@ from mmnmt.networks.lstm import Lstm
 def export(checkpoint: Path, folder: Path) -> None:
     """Write `shape.json` and `weights.pt`. Tokens keep their ids. An LSTM gets OpenNMT-py's names."""
     stored = read_checkpoint(checkpoint)
-    settings, weights = stored_architecture(stored), stored_weights(stored)
+    settings, weights = stored_architecture(stored, checkpoint), stored_weights(stored)
     shape = {
         "source_types": len(weights["source_embedding"]),
         "target_types": len(weights["target_embedding"]),

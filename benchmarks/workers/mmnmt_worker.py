@@ -11,7 +11,6 @@ import torch
 from protocol import Reply, Setup, Train, Translate, serve, timed
 
 from mmnmt import Translator
-from mmnmt.checkpoint import read_checkpoint, stored_architecture
 
 
 class Mmnmt:
@@ -44,7 +43,7 @@ class Mmnmt:
         """`mmnmt fit` with the paper's recipe, watching its steps go by."""
         from lightning import Callback
 
-        from mmnmt.cli.fit import FitCLI
+        from mmnmt.cli.fit import Command
         from mmnmt.data.prepare import prepare
 
         marks: list[tuple[float, int]] = []
@@ -56,7 +55,7 @@ class Mmnmt:
                 float(loss["loss"])  # waits for a GPU
                 marks.append((time.perf_counter(), batch.update_tokens))
 
-        text, network = self.models[0].text, stored_architecture(read_checkpoint(Path(self.setup.models[0])))
+        text, network = self.models[0].text, self.models[0].architecture
         with TemporaryDirectory() as name:
             folder, rows = (
                 Path(name),
@@ -78,9 +77,9 @@ class Mmnmt:
                 "trainer": trainer | {"default_root_dir": name, "accelerator": self.setup.device},
                 "length_ratio": {"target": None},
             }
-            command = FitCLI(["--config", json.dumps(settings), "--seed_everything", "1"])
+            command = Command(["--config", json.dumps(settings), "--seed_everything", "1"])
             command.trainer.callbacks.append(Watch())
-            command.fit()
+            command.run()
         (began, _), *counted = marks[request.warmup_steps - 1 : -1]
         return {"seconds": counted[-1][0] - began, "target_tokens": sum(tokens for _, tokens in counted)}
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from mmnmt.averaging import average_checkpoints
 from mmnmt.checkpoint import read_checkpoint, write_checkpoint
-from mmnmt.cli.parsing import command_parser, normalized
+from mmnmt.cli.parsing import command_parser
 from mmnmt.cli.plugins import import_plugins, named_plugins
 from mmnmt.errors import UserError
 from mmnmt.log import log
@@ -20,7 +20,6 @@ def run(arguments: list[str]) -> None:
     parser.add_argument(
         "--plugins", type=Path, nargs="+", metavar="FILE", help="Python files that register networks."
     )
-    arguments = normalized(arguments)
     options = parser.parse_args(arguments)
     import_plugins(named_plugins(arguments))
     if options.out.exists():

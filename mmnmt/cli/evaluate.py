@@ -4,9 +4,10 @@ import json
 from dataclasses import asdict
 from pathlib import Path
 
-from mmnmt.cli.parsing import add_encoding, add_translation_encoding, command_parser, normalized
+from mmnmt.cli.parsing import add_encoding, add_translation_encoding, command_parser
 from mmnmt.errors import UserError
 from mmnmt.evaluation.scores import Evaluator
+from mmnmt.text.bpe_tokenizer import BpeTokenizer
 from mmnmt.text.languages import announce_if_unknown, language_code
 from mmnmt.text.lines import check_aligned, read_lines
 
@@ -55,18 +56,17 @@ def run(arguments: list[str]) -> None:
     parser.add_argument("--json", type=bool, default=False, help="Print JSON in place of a table.")
     add_encoding(parser)
     add_translation_encoding(parser)
-    options = parser.parse_args(normalized(arguments))
+    options = parser.parse_args(arguments)
 
     language, paper_rules = options.target_lang, None
     announce_if_unknown(language)
     if options.paper_bleu:
         from mmnmt.cli.pipelines import load_pipeline
 
-        paper_rules = load_pipeline(options.paper_bleu).target.rules
-        if language_code(paper_rules.language) != language_code(language):
-            raise UserError(
-                f"{options.paper_bleu} has the target language {paper_rules.language}, not {language}"
-            )
+        target = load_pipeline(options.paper_bleu).target
+        if not isinstance(target, BpeTokenizer) or target.language != language_code(language):
+            raise UserError(f"{options.paper_bleu} has no word rules for the target language {language}")
+        paper_rules = target.rules
     references = [list(read_lines(path, options.encoding)) for path in options.reference]
     outputs = {
         str(path or "standard input"): list(read_lines(path, options.translation_encoding))

@@ -3,7 +3,7 @@
 from dataclasses import fields
 from pathlib import Path
 
-from mmnmt.cli.parsing import command_parser, with_shipped_configs
+from mmnmt.cli.parsing import command_parser
 from mmnmt.cli.plugins import import_plugins, named_plugins
 from mmnmt.configs_folder import SHIPPED
 from mmnmt.experiment.settings import Settings
@@ -18,17 +18,16 @@ def run(arguments: list[str]) -> None:
     )
     parser.add_argument("--member", type=int | None, help="Train only this member, counted from 0, and stop.")
     parser.add_class_arguments(Settings, instantiate=False)
-    words = with_shipped_configs(arguments)
-    options = parser.instantiate(parser.parse_args(words))
+    options = parser.instantiate(parser.parse_args(arguments))
     settings = Settings(**{field.name: options[field.name] for field in fields(Settings)})
 
     # Paths in a user's config are relative to it. A shipped one has no files beside it.
     configs = [Path(path.absolute).resolve() for path in options.config or [] if path]
     is_own = configs and not configs[0].is_relative_to(SHIPPED.resolve())
     beside_config = configs[0].parent if is_own else Path()
-    if settings.corpus.folder and "--corpus.folder" not in words:
+    if settings.corpus.folder and "corpus.folder" not in parser.uses:
         settings.corpus.folder = str(beside_config / settings.corpus.folder)
-    settings.plugins = list(map(str, named_plugins(words)))
+    settings.plugins = list(map(str, named_plugins(arguments)))
     import_plugins(map(Path, settings.plugins))
 
     if options.member is not None:

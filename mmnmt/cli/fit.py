@@ -1,52 +1,31 @@
 """mmnmt fit"""
 
 import secrets
-import sys
-from contextlib import AbstractContextManager, ExitStack, redirect_stdout
+from contextlib import AbstractContextManager, ExitStack
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import Any, NoReturn
+from typing import Any
 from unittest.mock import patch
 
-import yaml
 from jsonargparse import _typehints
 from lightning import Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
-from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
-from lightning.pytorch.loggers import CSVLogger, WandbLogger
+from lightning.pytorch.cli import LightningArgumentParser
+from lightning.pytorch.loggers import CSVLogger
 
-from mmnmt.cli.launcher import is_first_process, require_whole_group
-from mmnmt.cli.main import COMMANDS
-from mmnmt.cli.parsing import refuse, with_shipped_configs
-from mmnmt.cli.plugins import import_plugins, named_plugins
-from mmnmt.cli.quiet import quiet_lightning
+from mmnmt.cli.launcher import is_first_process
+from mmnmt.cli.lightning_cli import CommandCLI, as_list, has_progress_bar
 from mmnmt.errors import UserError
 from mmnmt.log import log
 from mmnmt.training.checkpoint_io import WholeCheckpointIO
-from mmnmt.training.data import CorpusData
 from mmnmt.training.divergence import StopOnNan
 from mmnmt.training.epoch_average import EpochAverage
 from mmnmt.training.length_ratio import LengthRatio
-from mmnmt.training.module import TranslationModule
 from mmnmt.training.reporting import Report
 from mmnmt.training.resuming import StayStopped, load_for_finetuning, prepare_resume
 from mmnmt.training.run_folder import RunFolder
 from mmnmt.training.saving import Checkpoints
 from mmnmt.training.signals import StopOnSignal
-from mmnmt.training.wandb_run import wandb_run
-
-TRAINER_DEFAULTS = {
-    "max_epochs": 16,
-    "devices": 1,  # more would change the batch size, so they must be asked for
-    "num_sanity_val_steps": 0,
-    "enable_model_summary": False,
-    "use_distributed_sampler": False,  # `CorpusData` deals the batches out itself
-}
-
-
-class _Parser(LightningArgumentParser):
-    def error(self, message: str, ex: Exception | None = None) -> NoReturn:
-        refuse("mmnmt fit", message)
 
 
 def _settings_stay_with_their_class() -> AbstractContextManager[Any]:
@@ -67,27 +46,8 @@ def _settings_stay_with_their_class() -> AbstractContextManager[Any]:
     return patch.object(_typehints, "discard_prior_init_args", discard)
 
 
-class FitCLI(LightningCLI):
-    def __init__(self, arguments: list[str]) -> None:
-        arguments = with_shipped_configs(arguments)
-        self.plugins = named_plugins(arguments)
-        import_plugins(self.plugins)
-        super().__init__(
-            TranslationModule,
-            CorpusData,
-            save_config_callback=None,
-            trainer_defaults=TRAINER_DEFAULTS,
-            parser_class=_Parser,
-            parser_kwargs={
-                "prog": "mmnmt fit",
-                "description": COMMANDS["fit"] + ".",
-                "usage": "%(prog)s [options]",
-            },
-            args=arguments,
-            run=False,
-            auto_configure_optimizers=False,
-            load_from_checkpoint_support=False,  # a checkpoint holds no class paths
-        )
+class Command(CommandCLI):
+    own_trainer_defaults = {"max_epochs": 16, "num_sanity_val_steps": 0}  # noqa: RUF012
 
     def add_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         parser.link_arguments("data.text", "model.text", apply_on="instantiate")
@@ -106,9 +66,6 @@ class FitCLI(LightningCLI):
             type=bool,
             default=False,
             help="Replace a run that is already in the folder, once the new one has a model.",
-        )
-        parser.add_argument(
-            "--plugins", type=Path, nargs="+", metavar="FILE", help="Python files that register networks."
         )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
@@ -131,12 +88,16 @@ class FitCLI(LightningCLI):
         self.folder = checkpoints.folder = RunFolder(Path(given.default_root_dir or "."))
         if given.logger in (None, True):
             kwargs["logger"] = CSVLogger(self.folder.path, "logs")
-        kwargs["plugins"] = [WholeCheckpointIO(), *_as_list(given.plugins)]
-        bars = [] if given.enable_progress_bar is False or _has_bar(given.callbacks) else [TQDMProgressBar()]
+        kwargs["plugins"] = [WholeCheckpointIO(), *as_list(given.plugins)]
+        bars = (
+            []
+            if given.enable_progress_bar is False or has_progress_bar(given.callbacks)
+            else [TQDMProgressBar()]
+        )
         kwargs["callbacks"] = [
             Report(),
             *bars,
-            *_as_list(given.callbacks),
+            *as_list(given.callbacks),
             StayStopped(),
             StopOnNan(),
             self.folder,
@@ -144,26 +105,11 @@ class FitCLI(LightningCLI):
             StopOnSignal(checkpoints),
             EpochAverage(checkpoints),
         ]
-        kwargs["enable_checkpointing"] = (
-            True  # a saved config may say otherwise, which Lightning would refuse
-        )
-        try:
-            return super().instantiate_trainer(**kwargs)
-        except (ValueError, TypeError, RuntimeError) as error:
-            raise UserError(f"--trainer: {error}") from None
+        # A saved config may turn checkpointing off, which Lightning would refuse beside these callbacks.
+        return super().instantiate_trainer(**kwargs, enable_checkpointing=True)
 
-    def before_instantiate_classes(self) -> None:
-        logger = self.config.trainer.logger
-        if (
-            hasattr(logger, "init_args")
-            and logger.class_path.endswith("WandbLogger")
-            and str(logger.init_args.save_dir) == "."
-        ):
-            logger.init_args.save_dir = str(self.config.trainer.default_root_dir or ".")
-
-    def fit(self) -> None:
+    def run(self) -> None:
         config, module, trainer = self.config, self.model, self.trainer
-        require_whole_group(trainer.world_size)
         module.trainer, trainer.datamodule = trainer, self.datamodule  # type: ignore[attr-defined]
         module.schedule.check(has_end=trainer.max_steps != -1 or trainer.max_epochs not in (None, -1))
         with ExitStack() as stack:
@@ -177,10 +123,7 @@ class FitCLI(LightningCLI):
             if is_first_process():
                 self.folder.claim(resumed, config.overwrite, config.finetune_from)
                 self.folder.settings = self._repeatable_settings()
-                wandb = [logger for logger in trainer.loggers if isinstance(logger, WandbLogger)]
-                stack.enter_context(wandb_run(wandb))
-                for logger in trainer.loggers:
-                    logger.log_hyperparams(yaml.safe_load(self.folder.settings))
+                stack.enter_context(self.logging(self.folder.settings))
             weights = sum(weight.numel() for weight in module.parameters())
             log.info(
                 f"training {module.direction}, {weights:,} weights, seed {module.seed}, in {self.folder.path}"
@@ -195,20 +138,4 @@ class FitCLI(LightningCLI):
     def _repeatable_settings(self) -> str:
         config = self.config.clone()
         config.seed_everything, config.overwrite, config.ckpt_path = self.model.seed, False, None
-        config.plugins = self.plugins or None
         return self.parser.dump(config, skip_unset=False)
-
-
-def _as_list(given: Any) -> list[Any]:
-    return given if isinstance(given, list) else [] if given is None else [given]
-
-
-def _has_bar(callbacks: Any) -> bool:
-    return any(type(callback).__name__.endswith("ProgressBar") for callback in _as_list(callbacks))
-
-
-def run(arguments: list[str]) -> None:
-    with quiet_lightning():
-        cli = FitCLI(arguments)
-        with redirect_stdout(sys.stderr):  # where progress belongs
-            cli.fit()

@@ -18,6 +18,7 @@ from mmnmt.log import log
 COMMANDS = {
     "prepare": "Turn parallel text into a corpus of subword ids",
     "fit": "Train one model, left to right or right to left",
+    "validate": "Give a checkpoint's loss and greedy BLEU on a prepared corpus's dev set",
     "average": "Average checkpoints of one run into one model",
     "predict": "Translate with one model, an ensemble or a reranker",
     "tune": "Tune a combination's word penalty or weights, and write a system file",
@@ -75,7 +76,8 @@ def _dispatch(arguments: Sequence[str]) -> None:
     elif arguments[0] == "--version":
         print(import_module("importlib.metadata").version("mmnmt"))
     elif arguments[0] in COMMANDS:
-        _import_command(arguments[0]).run(list(arguments[1:]))
+        module = _import_command(arguments[0])
+        (module.Command.main if hasattr(module, "Command") else module.run)(list(arguments[1:]))
     else:
         raise UserError(f"unknown command {arguments[0]!r}: choose from {', '.join(COMMANDS)}")
 

@@ -1,15 +1,16 @@
 """The options that name an n-best list to rerank. rerank and tune share them."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from jsonargparse import Namespace
 
-from mmnmt.cli.parsing import Parser
-from mmnmt.decoding import ListRerank
+from mmnmt.cli.parsing import Parser, add_translation_encoding
+from mmnmt.decoding import Hypothesis, ListRerank, Source, System
 from mmnmt.errors import UserError
 from mmnmt.log import log
-from mmnmt.text.given_scores import GivenScore, recognize_given_score
 from mmnmt.text.nbest import read_nbest
+from mmnmt.text.nbest_features import GivenScore, ListFeatures
 
 
 def add_nbest_options(parser: Parser, purpose: str) -> None:
@@ -18,9 +19,6 @@ def add_nbest_options(parser: Parser, purpose: str) -> None:
         "--first_id",
         type=int,
         help="The id of the source's first line. Needed unless the ids are exactly 0, 1, 2 and so on.",
-    )
-    parser.add_argument(
-        "--source_lang", type=str | None, help="The source's language. Needed with target-to-source models."
     )
     parser.add_argument(
         "--given",
@@ -33,22 +31,36 @@ def add_nbest_options(parser: Parser, purpose: str) -> None:
         default={},
         help="Weights by feature, given as --feature_weights.l2r 2.",
     )
+    add_translation_encoding(parser)
 
 
-def list_decoder(options: Namespace, source_lines: int) -> ListRerank:
-    """A list that `predict` wrote also sets the default word penalty, to the one it was made with."""
-    if options.nbest is None and options.trainer:
-        raise UserError("with --trainer options, name the list with --nbest: processes cannot share an input")
-    lists = read_nbest(options.nbest, source_lines, options.first_id, options.encoding)
+def read_list(options: Namespace, lines: Sequence[str]) -> tuple[list[Source], ListRerank]:
+    """The lines with their candidates, and their decoder. Fills in the options that the list decides."""
+    if options.decoder:
+        raise UserError("an n-best list is reranked as it is: leave --decoder out")
+    lists = read_nbest(options.nbest, len(lines), options.first_id, options.translation_encoding)
     if missing := sum(not entries for entries in lists):
-        log.warning(f"the n-best list has nothing for {missing} of the source's {source_lines} lines")
-    # A version 1 file's weights were tuned for the totals as they are.
-    given = options.given or ("total" if options.format_version == 1 else recognize_given_score(lists))
-    if given == "total_times_length" and not options.given:
-        log.info("the list's totals are means over words, so they are multiplied by the length (--given)")
-    decoder = ListRerank(
-        lists=lists, given=given, source_lang=options.source_lang, feature_weights=options.feature_weights
-    )
+        log.warning(f"the n-best list has nothing for {missing} of the source's {len(lines)} lines")
+    features = ListFeatures(lists, options.given)
+    options.given = features.given
     if options.word_penalty is None and not options.length_normalization:
-        options.word_penalty = decoder.own_word_penalty
-    return decoder
+        options.word_penalty = features.word_penalty
+    sources = [
+        Source(text, line, [Hypothesis(e.text, (), e.total, features.of(e), e.total, e) for e in entries])
+        for line, (text, entries) in enumerate(zip(lines, lists, strict=True))
+    ]
+    named = {name: 0.0 for name in features.names if name in options.feature_weights}
+    given_weights = named | dict.fromkeys(features.log_likelihoods, 1.0)
+    return sources, ListRerank(given_weights=given_weights, feature_weights=options.feature_weights)
+
+
+def check_orientation(system: System, sources: Sequence[Source]) -> None:
+    """Refuse models that spell the source better with their target's subwords, unless told."""
+    sample = [source.text for source in sources[:200] if source.text.strip()]
+    for model in system.models if system.source_lang is None else ():
+        own, other = (sum(map(len, tokenizer.encode(sample))) for tokenizer in model.text)
+        if own > 1.25 * other:
+            raise UserError(
+                f"{model.name} translates {model.text.language_pair}, but the source does not look like "
+                f"{model.text.source.language}: name its language with --source_lang"
+            )

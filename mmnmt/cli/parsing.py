@@ -1,30 +1,23 @@
 """What all commands' parsers share."""
 
+import argparse
+import json
 import re
 from argparse import Action
-from collections.abc import Sequence
-from copy import deepcopy
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NoReturn, get_args
 
-from jsonargparse import ArgumentParser, Namespace
+import yaml
+from jsonargparse import ArgumentParser, Namespace, get_loader
 from jsonargparse.typing import Path_fr
 
 from mmnmt.cli.main import COMMANDS
 from mmnmt.configs_folder import find_config
 from mmnmt.errors import UserError
 
-_FLAGS = {
-    "--fast",
-    "--shortlist",
-    "--overwrite",
-    "--pretokenized",
-    "--joint_vocab",
-    "--json",
-    "--significance",
-    "--decoder.low_memory",
-    "--decoder.pool",
-}
+_TRUTH_VALUES = {"true", "false", "yes", "no", "null"}
 
 
 def refuse(program: str, message: str) -> NoReturn:
@@ -43,58 +36,80 @@ def refuse(program: str, message: str) -> NoReturn:
 
 
 class Parser(ArgumentParser):
+    """A mistake is one line, `--fast` means `--fast true`, and `--config quick` finds a shipped config."""
+
+    # May change what a config file holds. It is given the file's name too.
+    adapt_config: Callable[[dict[str, Any], str], dict[str, Any]] | None = None
+
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         refuse(self.prog, message)
+
+    def parse_args(self, args: Sequence[str]) -> Namespace:  # type: ignore[override]
+        words = []
+        for word, following in zip(args, [*args[1:], "--"], strict=False):
+            words.append(re.sub(r"^--decoder(?=$|=)", "--decoder.name", word))
+            kind = getattr(self._option_string_actions.get(word), "_typehint", None)
+            is_flag = kind in (bool, bool | None) or (word.startswith("--decoder.") and following[:2] == "--")
+            if is_flag and "=" not in word and following.lower() not in _TRUTH_VALUES:
+                words.append("true")
+        return super().parse_args(words)
+
+    def parse_string(self, content: str, path: Any = "", *more: Any, **options: Any) -> Namespace:
+        # YAML would read Norwegian's code as false.
+        content = re.sub(r"(\b(source|target)_lang: *)no\b", r"\1'no'", content)
+        if self.adapt_config and isinstance(loaded := _load_yaml(content), dict):
+            content = json.dumps(self.adapt_config(loaded, str(path)))
+        return super().parse_string(content, path, *more, **options)
+
+    def _get_values(self, action: Action, arg_strings: list[str]) -> Any:
+        """argparse calls this at each use of an option. An Action would displace the type checks."""
+        value = super()._get_values(action, arg_strings)
+        return str(find_config(value)) if action.dest == "config" and not value.startswith("{") else value
 
 
 class CommandParser(Parser):
     """Ignores no file on the command line, where argparse would keep only an option's last use.
 
-    A repeated list option adds up, and an option for one file refuses a second. Both win over --config.
+    A repeated list option adds up, and an option for one file refuses a second. All win over --config.
     """
 
-    def parse_args(self, *arguments: Any, **settings: Any) -> Namespace:  # type: ignore[override]
-        self._uses: dict[str, list[Any]] = {}
-        self._typed: dict[str, Any] = {}
-        options = super().parse_args(*arguments, **settings)
-        return self.parse_object(self._typed, namespace=options) if options.config else options
-
-    def _check_value_key(self, action: Action, value: Any, *more: Any, **settings: Any) -> Any:
-        """A config file may give one name in place of a list."""
-        is_one_name = action.nargs in ("+", 1) and isinstance(value, str)
-        return super()._check_value_key(action, [value] if is_one_name else value, *more, **settings)
+    def parse_args(self, args: Sequence[str]) -> Namespace:  # type: ignore[override]
+        self.uses: dict[str, list[Any]] = {}
+        configs = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
+        configs.add_argument("--config", "-c", nargs="?", const="", action="append", default=[])
+        given, others = configs.parse_known_args(args)
+        return super().parse_args([*(f"--config={config}" for config in given.config), *others])
 
     def _get_values(self, action: Action, arg_strings: list[str]) -> Any:
-        """argparse calls this at each use of an option. An Action would displace the type checks."""
         value = super()._get_values(action, arg_strings)
         if not action.option_strings:
             return value
         option, kind = action.option_strings[0], getattr(action, "_typehint", None)
-        uses = self._uses.setdefault(action.dest, [])
+        uses = self.uses.setdefault(action.dest, [])
         uses.append(value)
         if action.nargs in ("+", 1):
             keeps_uses_apart = action.type is _file_or_files and len(uses) > 1
-            self._typed[action.dest] = (
-                list(uses) if keeps_uses_apart else [word for use in uses for word in use]
-            )
-            return deepcopy(self._typed[action.dest])  # jsonargparse converts it in place
-        if {Path, Path_fr} & {kind, *get_args(kind)}:
-            if Path(uses[0]).resolve() != Path(value).resolve():
-                self.error(
-                    f"the option {option} takes one file, but was given {uses[0]} and {value}: choose one"
-                )
-            self._typed[action.dest] = value
-        elif f"{option}+" in action.option_strings and f"{option}+" not in self.args and value != uses[0]:
+            return list(map(list, uses)) if keeps_uses_apart else [word for use in uses for word in use]
+        if {Path, Path_fr} & {kind, *get_args(kind)} and Path(uses[0]).resolve() != Path(value).resolve():
+            self.error(f"the option {option} takes one file, but was given {uses[0]} and {value}: choose one")
+        if f"{option}+" in action.option_strings and f"{option}+" not in self.args and value != uses[0]:
             self.error(
                 f"the option {option} was given twice: give one list, or add to the first with {option}+"
             )
         return value
 
 
-def command_parser(command: str) -> Parser:
-    parser = CommandParser(
-        prog=f"mmnmt {command}", description=COMMANDS[command] + ".", usage="%(prog)s [options]"
-    )
+def _load_yaml(content: str) -> Any:
+    with suppress(yaml.YAMLError):  # the parser says what is wrong with it
+        return get_loader("yaml")(content)
+
+
+def parser_settings(command: str) -> dict[str, Any]:
+    return {"prog": f"mmnmt {command}", "description": COMMANDS[command] + ".", "usage": "%(prog)s [options]"}
+
+
+def command_parser(command: str) -> CommandParser:
+    parser = CommandParser(**parser_settings(command))
     parser.add_argument("--config", action="config", help="A YAML file of these options.")
     return parser
 
@@ -130,24 +145,6 @@ def add_columns(parser: Parser) -> None:
         metavar=("SOURCE", "TARGET"),
         help="The two columns to read from TSV files: numbers from 1, or names in the header.",
     )
-
-
-def normalized(arguments: Sequence[str]) -> list[str]:
-    """Every option as two words: `--name=value` is split, and `--fast` alone means `--fast true`."""
-    words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
-    completed = []
-    for word, following in zip(words, [*words[1:], ""], strict=False):
-        is_bare = word in _FLAGS and following.lower() not in ("true", "false", "null")
-        completed += [word, "true"] if is_bare else [word]
-    return completed
-
-
-def with_shipped_configs(arguments: Sequence[str]) -> list[str]:
-    words = normalized(arguments)
-    return [
-        str(find_config(word)) if before in ("--config", "-c") and not word.startswith("{") else word
-        for before, word in zip(["", *words], words, strict=False)
-    ]
 
 
 def instantiate(kind: type, options: dict[str, Any], key: str, program: str) -> Any:

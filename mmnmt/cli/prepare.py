@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from mmnmt.cli.parsing import add_columns, add_pair_files, command_parser, normalized
+from mmnmt.cli.parsing import add_columns, add_pair_files, command_parser
 from mmnmt.cli.pipelines import load_pipeline
 from mmnmt.data.prepare import prepare
 
@@ -18,7 +18,7 @@ def run(arguments: list[str]) -> None:
         type=Path,
         help="Reuse the text pipeline of this checkpoint or corpus, as fine-tuning needs.",
     )
-    options = parser.parse_args(normalized(arguments)).as_dict()
+    options = parser.parse_args(arguments).as_dict()
     del options["config"]
     text_from = options.pop("text_from")
     summary = prepare(**options, text=text_from and load_pipeline(text_from))

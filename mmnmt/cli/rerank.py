@@ -1,49 +1,45 @@
 """mmnmt rerank"""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from pathlib import Path
 
-from jsonargparse import Namespace
-
-from mmnmt.cli.nbest_options import add_nbest_options, list_decoder
-from mmnmt.cli.streaming import refuse_to_overwrite, stream
-from mmnmt.cli.system_options import SystemParser
-from mmnmt.decoding import ListRerank, Source
-from mmnmt.decoding.list_rerank import Listed
-from mmnmt.text.lines import chunks, read_lines
-from mmnmt.translator import WINDOW
+from mmnmt.cli.nbest_options import add_nbest_options, check_orientation, read_list
+from mmnmt.cli.parsing import Parser
+from mmnmt.cli.system_cli import SystemCLI
+from mmnmt.decoding import Decoder, Hypothesis, Source
+from mmnmt.errors import UserError
+from mmnmt.text.characters import is_blank
+from mmnmt.text.lines import read_lines
 
 
-def run(arguments: list[str]) -> None:
-    system = SystemParser("rerank", has_decoder=False)
-    system.parser.add_argument("--source", type=Path, required=True, help="What the list translates.")
-    add_nbest_options(system.parser, "Moses n-best lines. By default standard input.")
-    system.parser.add_argument("--output", type=Path, help="By default standard output.")
-    system.parser.add_argument(
-        "--n_best", type=int, help="Write this many entries of each reranked list, in place of the best text."
-    )
-    sources: list[str] = []
+class Command(SystemCLI):
+    def add_command_arguments(self, parser: Parser) -> None:
+        parser.add_argument("--source", type=Path, required=True, help="What the list translates.")
+        add_nbest_options(parser, "Moses n-best lines. By default standard input.")
+        parser.add_argument("--output", type=Path, help="By default standard output.")
+        parser.add_argument(
+            "--n_best",
+            type=int,
+            help="Write this many entries of each reranked list, in place of the best text.",
+        )
 
-    def read(options: Namespace) -> ListRerank:
-        sources.extend(read_lines(options.source, options.encoding))
-        return list_decoder(options, len(sources))
+    def given_decoder(self, languages: Sequence[str]) -> Decoder:
+        options = self.config
+        if options.nbest is None and self.trainer.world_size > 1:
+            raise UserError("name the list with --nbest: several processes cannot share an input")
+        self.sources, decoder = read_list(options, list(read_lines(options.source, options.encoding)))
+        return decoder
 
-    loaded = system.load(arguments, read)
-    options, translator, decoder = loaded.options, loaded.translator, loaded.translator.decoder
-    assert isinstance(decoder, ListRerank)
-    n_best = 1 if options.n_best is None else options.n_best
-    decoder.check(translator.system, n_best)
-    decoder.check_orientation(translator.system, sources)
-    refuse_to_overwrite(options.output, [options.source, options.nbest, *loaded.files])
+    def run(self) -> None:
+        options = self.config
+        check_orientation(self.translator.system, self.sources)
+        self.translator.checked(self.sources)
 
-    def decode(window: list[Source]) -> Iterator[str]:
-        for source, found in zip(window, translator.decode(window, n_best), strict=True):
-            entries = [e.entry.rescored(e.total, e.features) for e in found if isinstance(e, Listed)]
-            entries = entries or list(decoder.lists[source.line][:n_best])  # a blank source is not scored
+        def format(source: Source, found: list[Hypothesis]) -> list[str]:
             if options.n_best is None:
-                yield entries[0].text if entries else ""
-            else:
-                yield from (entry.format() for entry in entries)
+                return [found[0].text]
+            if is_blank(source.text):  # it was not scored
+                return [own.entry.format() for own in found if own.entry]
+            return [own.entry.rescored(own.total, own.features).format() for own in found if own.entry]
 
-    numbered = (Source(text, line) for line, text in enumerate(sources))
-    stream(loaded, chunks(numbered, WINDOW), decode, options.output, len(sources))
+        self.stream([options.source, options.nbest], lambda: self.sources, format, options.n_best)

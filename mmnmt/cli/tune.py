@@ -1,68 +1,77 @@
 """mmnmt tune"""
 
+from collections.abc import Sequence
+from itertools import chain
 from pathlib import Path
+from typing import Any
 
-from jsonargparse import Namespace
-
-from mmnmt.cli.nbest_options import add_nbest_options, list_decoder
-from mmnmt.cli.parsing import add_pair_files
-from mmnmt.cli.streaming import refuse_to_overwrite, stream
-from mmnmt.cli.system_options import SystemParser
-from mmnmt.decoding import ListRerank
+from mmnmt.cli.nbest_options import add_nbest_options, check_orientation, read_list
+from mmnmt.cli.parsing import Parser, add_columns, add_pair_files
+from mmnmt.cli.system_cli import SystemCLI
+from mmnmt.decoding import Decoder, Hypothesis, Source
 from mmnmt.errors import UserError
 from mmnmt.log import log
 from mmnmt.system_file import format_system, relative_to
 from mmnmt.text.pairs import corpus_files, read_corpora
+from mmnmt.training.predicting import Windows
+from mmnmt.translator import WINDOW
 from mmnmt.tuning.tuner import Goal
 
 
-def run(arguments: list[str]) -> None:
-    system = SystemParser("tune")
-    add_pair_files(system.parser, "--dev", "Held-out pairs")
-    system.parser.add_argument(
-        "--out", type=Path, help="The system file to write. By default standard output."
-    )
-    system.parser.add_class_arguments(Goal, instantiate=False, as_group=False)
-    add_nbest_options(system.parser, "Tune `rerank` on this n-best list of the dev source, with --maximize.")
-    pairs: list[tuple[str, str]] = []
+class Command(SystemCLI):
+    checks_models = False  # a system file whose models have changed is mended by tuning it again
 
-    def read(options: Namespace) -> ListRerank | None:
-        pairs.extend(read_corpora(options.dev, options.encoding))
+    def add_command_arguments(self, parser: Parser) -> None:
+        add_pair_files(parser, "--dev", "Held-out pairs")
+        add_columns(parser)
+        parser.add_argument("--out", type=Path, help="The system file to write. By default standard output.")
+        parser.add_class_arguments(Goal, instantiate=False, as_group=False)
+        add_nbest_options(parser, "Tune `rerank` on this n-best list of the dev source, with --maximize.")
+
+    def given_decoder(self, languages: Sequence[str]) -> Decoder | None:
+        options = self.config
+        self.pairs = list(
+            read_corpora(options.dev, options.encoding, languages=languages, columns=options.columns)
+        )
+        lines = [source for source, _ in self.pairs]
         if options.nbest is None:
-            if options.feature_weights or options.source_lang or options.first_id is not None:
-                raise UserError(
-                    "--feature_weights, --source_lang and --first_id go with --nbest: give that too"
-                )
+            if options.feature_weights or options.given or options.first_id is not None:
+                raise UserError("--feature_weights, --given and --first_id go with --nbest: give that too")
+            self.sources = [Source(text, line) for line, text in enumerate(lines)]
             return None
         if not options.maximize:
             raise UserError("an n-best list is tuned for a score: add --maximize bleu, or chrf")
-        decoder = list_decoder(options, len(pairs))
-        if not all(decoder.lists):
+        self.sources, decoder = read_list(options, lines)
+        if not all(source.candidates for source in self.sources):
             raise UserError(f"{options.nbest} must hold every dev line, to give a corpus score")
         return decoder
 
-    loaded = system.load(arguments, read)
-    options, translator = loaded.options, loaded.translator
-    if isinstance(translator.decoder, ListRerank):
-        translator.decoder.check_orientation(translator.system, [source for source, _ in pairs])
-    refuse_to_overwrite(
-        options.out, [*corpus_files(options.dev), *filter(None, [options.nbest]), *loaded.files]
-    )
-    # Whatever else changes the search is stored too, since the penalty holds for this search only.
-    unstored = {"word_penalty", "length_normalization"}
-    stored = {
-        name: options[name]
-        for name in system.load_options
-        if name not in unstored and options[name] != system.parser.get_default(name)
-    }
-    if options.plugins:
-        stored["plugins"] = relative_to([Path(plugin.absolute) for plugin in options.plugins], options.out)
-
-    def decode(pairs: list[tuple[str, str]]) -> list[str]:
-        sources, references = [source for source, _ in pairs], [target for _, target in pairs]
+    def run(self) -> None:
+        options, translator = self.config, self.translator
         goal = Goal(options.length_ratio, options.maximize, options.length_unit)
-        tuned = translator.tune(sources, references, **vars(goal))
-        log.info(f"chose {tuned.describe(goal)}")
-        return format_system(translator, tuned, options.out, stored).splitlines()
+        if options.nbest:
+            check_orientation(translator.system, self.sources)
+        dev = [(source, reference) for source, (_, reference) in zip(self.sources, self.pairs, strict=True)]
+        with self.writing(options.out, [*corpus_files(options.dev), *filter(None, [options.nbest])]) as file:
+            tuned = translator.tune_on(dev, goal, self._decode)
+            log.info(f"chose {tuned.describe(goal)}")
+            file.write(format_system(translator, tuned, options.out, self._settings()).encode())
 
-    stream(loaded, iter([pairs]), decode, options.out, None, show_progress=False)
+    def _decode(self, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
+        self.model.n_best = n_best
+        windows: Any = self.trainer.predict(
+            self.model, Windows(lambda: sources, WINDOW), return_predictions=True
+        )
+        return list(chain(*windows))
+
+    def _settings(self) -> dict[str, Any]:
+        """Whatever else changes the search, since the penalty holds for this search only."""
+        options = self.config
+        names = [name for name in self.load_options if name not in ("word_penalty", "length_normalization")]
+        settings = {name: options[name] for name in names if options[name] != self.parser.get_default(name)}
+        if self.plugins:
+            settings["plugins"] = relative_to(self.plugins, options.out)
+        if options.nbest:
+            weights = self.translator.decoder.weights(self.translator.system)
+            settings |= {"given": options.given, "feature_weights": weights}
+        return settings

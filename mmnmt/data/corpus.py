@@ -24,7 +24,6 @@ from mmnmt.data.shortlist import Shortlist
 from mmnmt.errors import UserError
 from mmnmt.files import check_format
 from mmnmt.text.pipeline import TextPipeline
-from mmnmt.text.subwords import PAD
 
 FORMAT_VERSION = 2
 SIDES = ("source", "target")
@@ -71,12 +70,12 @@ class Sentences:
         return len(self.lengths)
 
     def padded(self, rows: np.ndarray, reverse: bool = False) -> np.ndarray:
-        """(B, T) ids, padded on the right."""
+        """(B, T) ids, padded on the right with 0."""
         lengths = self.lengths[rows, None]
         positions = np.arange(lengths.max())
         real = positions < lengths
         offsets = (lengths - 1 - positions if reverse else positions) * real
-        return np.where(real, self.ids[self.starts[rows, None] + offsets], PAD).astype(np.int64)
+        return np.where(real, self.ids[self.starts[rows, None] + offsets], 0).astype(np.int64)
 
 
 class Corpus:

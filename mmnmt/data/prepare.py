@@ -5,9 +5,10 @@ the truecaser count every distinct word, and the shortlist sorts the positions o
 """
 
 import json
+import operator
 import os
 import shutil
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
 from itertools import chain
@@ -20,18 +21,22 @@ from mmnmt.data.overlap import Overlap
 from mmnmt.data.shortlist import Shortlist
 from mmnmt.errors import MAX_LINE_CHARACTERS, MAX_LINE_SUBWORDS, UserError, require_range
 from mmnmt.files import draft_path
-from mmnmt.text.characters import is_blank
+from mmnmt.text.bpe_tokenizer import BpeTokenizer
+from mmnmt.text.characters import is_blank, tidy
 from mmnmt.text.languages import announce_if_unknown
 from mmnmt.text.lines import chunks
 from mmnmt.text.pairs import Corpora, Pair, corpus_files, read_corpora
-from mmnmt.text.pipeline import Side, TextPipeline, WordRules
+from mmnmt.text.pipeline import TextPipeline
 from mmnmt.text.subwords import WORD_BREAK, Subwords
 from mmnmt.text.truecase import Truecaser
+from mmnmt.text.word_rules import WordRules
 from mmnmt.text.words import moses
 
 # Drops about one news sentence in 1,000 with a vocabulary of only 500, and fewer with any larger one.
 DEFAULT_MAX_LENGTH = 200
 _CHUNK = 10_000
+
+_Encode = Callable[[list[str]], list[list[int]]]
 
 
 def prepare(
@@ -76,12 +81,10 @@ def prepare(
     ]
     for language in source_lang, target_lang:
         announce_if_unknown(language)
-    if text:
-        if text.languages != (rules[0].language, rules[1].language):
-            raise UserError(
-                f"the given text pipeline is for {text.language_pair}, not {source_lang}-{target_lang}"
-            )
-        rules = [text.source.rules, text.target.rules]
+    if text and text.languages != (rules[0].language, rules[1].language):
+        raise UserError(
+            f"the given text pipeline is for {text.language_pair}, not {source_lang}-{target_lang}"
+        )
     _check_out(out, overwrite, corpus_files(train) + corpus_files(dev))
 
     summary = Summary()
@@ -97,16 +100,19 @@ def prepare(
     draft = draft_path(out.resolve())
     try:
         (scratch := draft / "scratch").mkdir(parents=True)
-        _write_normalized(train_pairs, rules, scratch, summary, overlap)
+        # A given tokenizer gets the text as it is, to normalise in its own way.
+        normalizers = [tidy, tidy] if text else [side.normalize for side in rules]
+        _write_normalized(train_pairs, normalizers, scratch, summary, overlap)
         summary.dev_sources_in_training, summary.dev_pairs_in_training = overlap.sources, overlap.pairs
+        encoders: list[_Encode]
         if text:
-            for side_rules, side in zip(rules, SIDES, strict=True):
-                _write_words(side_rules, scratch / side)
+            encoders = [side.encode for side in text]
         else:
-            text = _learn_pipeline(rules, scratch, vocab_size, joint_vocab)
+            learnt = _learn_tokenizers(rules, scratch, vocab_size, joint_vocab)
+            text, encoders = TextPipeline(*learnt), [side.subwords.encode for side in learnt]
         summary.source_types, summary.target_types = len(text.source), len(text.target)
         _store_dev(dev_pairs, text, draft)
-        _store_train(scratch, text, max_length, draft, summary)
+        _store_train(scratch, encoders, max_length, draft, summary)
         if not summary.pairs_kept:
             raise UserError(
                 f"no training pair is left in {corpus_files(train)[0]}; dropped: {summary.pairs_dropped}"
@@ -140,14 +146,18 @@ def _scratch_lines(path: Path) -> Iterator[str]:
 
 
 def _write_normalized(
-    pairs: Iterable[Pair], rules: Sequence[WordRules], scratch: Path, summary: Summary, overlap: Overlap
+    pairs: Iterable[Pair],
+    normalizers: Sequence[Callable[[str], str]],
+    scratch: Path,
+    summary: Summary,
+    overlap: Overlap,
 ) -> None:
     with ExitStack() as stack:
         streams = [
             stack.enter_context((scratch / side).open("w", encoding="utf-8", newline="\n")) for side in SIDES
         ]
         for pair in pairs:
-            normalized = list(map(WordRules.normalize, rules, pair))
+            normalized = list(map(operator.call, normalizers, pair))
             overlap.add_training_pair(pair)
             if max(map(len, pair)) > MAX_LINE_CHARACTERS:
                 summary.pairs_dropped["too long"] += 1
@@ -158,14 +168,17 @@ def _write_normalized(
                 summary.pairs_dropped["blank side"] += 1
 
 
-def _learn_pipeline(rules: Sequence[WordRules], scratch: Path, vocab_size: int, joint: bool) -> TextPipeline:
+def _learn_tokenizers(
+    rules: Sequence[WordRules], scratch: Path, vocab_size: int, joint: bool
+) -> list[BpeTokenizer]:
+    """Leaves the scratch files cut into words."""
     rules = [_with_truecaser(own, scratch / side) for own, side in zip(rules, SIDES, strict=True)]
-    words = [_write_words(own, scratch / side) for own, side in zip(rules, SIDES, strict=True)]
+    words = [_cut_into_words(own, scratch / side) for own, side in zip(rules, SIDES, strict=True)]
 
     def learn(*paths: Path) -> Subwords:
         return Subwords.learn(lambda: chain(*map(_scratch_lines, paths)), vocab_size)
 
-    return TextPipeline(*map(Side, rules, [learn(*words)] * 2 if joint else map(learn, words)))
+    return list(map(BpeTokenizer, rules, [learn(*words)] * 2 if joint else map(learn, words)))
 
 
 def _with_truecaser(rules: WordRules, normalized: Path) -> WordRules:
@@ -177,15 +190,15 @@ def _with_truecaser(rules: WordRules, normalized: Path) -> WordRules:
     )
 
 
-def _write_words(rules: WordRules, normalized: Path) -> Path:
+def _cut_into_words(rules: WordRules, normalized: Path) -> Path:
     words = normalized.with_suffix(".words")
     with words.open("w", encoding="utf-8", newline="\n") as stream:
         stream.writelines(WORD_BREAK.join(rules.split(line)) + "\n" for line in _scratch_lines(normalized))
-    return words
+    return words.replace(normalized)
 
 
 def _store_dev(pairs: Sequence[Pair], text: TextPipeline, folder: Path) -> None:
-    for name, side, lines in zip(SIDES, (text.source, text.target), zip(*pairs, strict=True), strict=True):
+    for name, side, lines in zip(SIDES, text, zip(*pairs, strict=True), strict=True):
         ids = side.encode(lines)
         if max(map(len, ids)) > MAX_LINE_SUBWORDS:
             raise UserError(
@@ -195,10 +208,11 @@ def _store_dev(pairs: Sequence[Pair], text: TextPipeline, folder: Path) -> None:
         (folder / f"dev.{name}.txt").write_bytes("".join(line + "\n" for line in lines).encode())
 
 
-def _store_train(scratch: Path, text: TextPipeline, max_length: int, folder: Path, summary: Summary) -> None:
-    source_words, target_words = (chunks(_scratch_lines(scratch / f"{side}.words"), _CHUNK) for side in SIDES)
-    for sources, targets in zip(source_words, target_words, strict=True):
-        encoded = zip(text.source.subwords.encode(sources), text.target.subwords.encode(targets), strict=True)
+def _store_train(
+    scratch: Path, encoders: Sequence[_Encode], max_length: int, folder: Path, summary: Summary
+) -> None:
+    for sources, targets in zip(*(chunks(_scratch_lines(scratch / s), _CHUNK) for s in SIDES), strict=True):
+        encoded = zip(encoders[0](sources), encoders[1](targets), strict=True)
         kept = [pair for pair in encoded if max(map(len, pair)) <= max_length]
         summary.pairs_kept += len(kept)
         summary.pairs_dropped["too long"] += len(sources) - len(kept)

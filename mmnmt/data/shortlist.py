@@ -4,8 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from mmnmt.text.subwords import EOS
-
 TRANSLATIONS = 24  # kept for each source subword
 SIZE = 2048  # of a batch's list, unless the next two need more
 _ALWAYS_COMMON = 640
@@ -15,8 +13,8 @@ _SAMPLE = 500  # occurrences that speak for a source subword
 
 @dataclass(frozen=True, eq=False)
 class Shortlist:
-    common: np.ndarray  # (C,) the special tokens, then the most frequent subwords in order
-    translations: np.ndarray  # (source types, TRANSLATIONS), filled up with PAD
+    common: np.ndarray  # (C,) the most frequent subwords in order
+    translations: np.ndarray  # (source types, TRANSLATIONS), filled up with 0
 
     @classmethod
     def learn(
@@ -28,7 +26,7 @@ class Shortlist:
         """Each argument holds the source's and the target's: all ids end to end, sentence lengths, sizes."""
         (source, target), (source_lengths, target_lengths) = ids, lengths
         frequencies = np.bincount(target, minlength=types[1])
-        common = np.argsort(np.where(np.arange(types[1]) <= EOS, -np.inf, -frequencies), kind="stable")[:SIZE]
+        common = np.argsort(-frequencies, kind="stable")[:SIZE]
         # Between raw counts, which favour frequent subwords, and mutual information, which favours rare ones.
         discounts = np.maximum(frequencies, 1) ** -0.2
         discounts[common[:_ALWAYS_COMMON]] = 0

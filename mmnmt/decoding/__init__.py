@@ -1,4 +1,4 @@
-"""Search, forced scoring, the decoders and word penalty tuning. These names are the plug-in interface."""
+"""The registry of decoders, and what they are built from. These names are the plug-in interface."""
 
 from mmnmt.decoding.beam import Beam, EnsembleBeam
 from mmnmt.decoding.bidirectional_rerank import BidirectionalRerank
@@ -7,6 +7,8 @@ from mmnmt.decoding.greedy import Greedy
 from mmnmt.decoding.hypothesis import Hypothesis, Source, best_first
 from mmnmt.decoding.list_rerank import ListRerank
 from mmnmt.decoding.mbr import MinimumBayesRisk
+from mmnmt.decoding.reranker import Reranker
+from mmnmt.decoding.scorers import Scorer
 from mmnmt.decoding.stochastic_beam import StochasticBeam
 from mmnmt.decoding.system import System
 
@@ -19,6 +21,8 @@ __all__ = [
     "Hypothesis",
     "ListRerank",
     "MinimumBayesRisk",
+    "Reranker",
+    "Scorer",
     "Source",
     "StochasticBeam",
     "System",

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from mmnmt.decoding.decoder import Decoder, register
 from mmnmt.decoding.hypothesis import Hypothesis, Source, first_distinct
-from mmnmt.decoding.ranking import ByScore
 from mmnmt.decoding.system import System
 from mmnmt.decoding.team import Team
 from mmnmt.errors import MAX_BEAM_SIZE, UserError, require_range
+from mmnmt.search.ranking import ByScore
 
 
 @register("beam")
@@ -26,22 +26,21 @@ class Beam(Decoder):
         return self.search(system, self.generators(system), sources, n_best)
 
     def search(
-        self, system: System, team: Team, sources: Sequence[Source], n_best: int
+        self, system: System, team: Team, sources: Sequence[Source], n_best: int, feature: str | None = None
     ) -> list[list[Hypothesis]]:
         ranking = ByScore(system.length_score, system.execution.prune_gap)
         results = team.search(sources, ranking, self.beam_size, self.limits)
-        return [first_distinct(team.hypotheses(found), n_best) for found in results]
+        return [first_distinct(team.hypotheses(found, feature), n_best) for found in results]
 
     def check(self, system: System, n_best: int) -> None:
         super().check(system, n_best)
         require_range("beam_size", self.beam_size, 1, MAX_BEAM_SIZE)
-        if n_best > self.list_size:
+        if n_best > self.list_size(system):
             raise UserError(
                 f"n_best {n_best} is above the beam size {self.beam_size}: raise --decoder.beam_size"
             )
 
-    @property
-    def list_size(self) -> int:
+    def list_size(self, system: System) -> int:
         return self.beam_size
 
 

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from typing import ClassVar, TypeVar
 
 from mmnmt.decoding.hypothesis import Hypothesis, Source
-from mmnmt.decoding.length import LengthLimits
 from mmnmt.decoding.system import System
 from mmnmt.decoding.team import Team
 from mmnmt.errors import MAX_LINE_SUBWORDS, UserError, require_range
-from mmnmt.text.pipeline import Side
+from mmnmt.search.length import LengthLimits
+from mmnmt.text.tokenizer import Tokenizer
 
 
 @dataclass(kw_only=True)
@@ -45,21 +45,24 @@ class Decoder(ABC):
         require_range("min_length", self.min_length, 0, MAX_LINE_SUBWORDS)
         if self.max_length is not None:
             require_range("max_length", self.max_length, max(self.min_length, 1), 4 * MAX_LINE_SUBWORDS)
-        system.require_one_language_pair()
         if not any(system.weights):
             raise UserError("every model has weight 0: raise one of them")
         self.generators(system)
+        self.weights(system)
 
-    def target(self, system: System) -> Side:
-        """The pipeline in whose subwords lengths are counted."""
+    def weights(self, system: System) -> dict[str, float]:
+        """Of the features that it ranks by, if there are several for tuning to set."""
+        return {}
+
+    def target(self, system: System) -> Tokenizer:
+        """The one in whose subwords lengths are counted."""
         return self.generators(system).target
 
     @property
     def uses_word_penalty(self) -> bool:
         return True
 
-    @property
-    def list_size(self) -> int:
+    def list_size(self, system: System) -> int:
         """The most hypotheses that it can give for a source."""
         return 1
 
@@ -90,7 +93,7 @@ def find_decoder(name: str | None, system: System) -> type[Decoder]:
     """The decoder of that name, or with no name the one that suits the models."""
     if name is None:
         several = "ensemble_beam" if len(system.models) > 1 else "beam"
-        name = "bidirectional_rerank" if len(system.directions) > 1 else several
+        name = "bidirectional_rerank" if len(system.teams()) > 1 else several
     if name not in DECODERS:
         raise UserError(f"unknown decoder {name!r}: choose from {', '.join(sorted(DECODERS))}")
     return DECODERS[name]

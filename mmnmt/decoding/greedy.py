@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from mmnmt.decoding.decoder import Decoder, register
 from mmnmt.decoding.hypothesis import Hypothesis, Source
-from mmnmt.decoding.ranking import ByScore
 from mmnmt.decoding.system import System
 from mmnmt.errors import UserError
+from mmnmt.search.ranking import ByScore
 
 
 @register("greedy")

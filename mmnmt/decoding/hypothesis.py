@@ -1,22 +1,26 @@
 """What goes into a decoder, and what comes out."""
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+
+from mmnmt.text.nbest import NbestEntry
 
 
 @dataclass(frozen=True)
 class Source:
     text: str
     line: int  # from 0; it also seeds the line's samples
+    candidates: Sequence["Hypothesis"] = ()  # translations made elsewhere, to be scored
 
 
 @dataclass(frozen=True)
 class Hypothesis:
     text: str
-    tokens: tuple[int, ...]  # the generator's subword ids in reading order, without EOS
-    log_probability: float  # under the generator, EOS included
-    features: dict[str, float]
-    total: float  # what the list is ranked by
+    tokens: tuple[int, ...] = ()  # the generator's subword ids in reading order, without EOS
+    log_probability: float = 0.0  # under the generator, EOS included
+    features: dict[str, float] = field(default_factory=dict)
+    total: float = 0.0  # what the list is ranked by
+    entry: NbestEntry | None = field(default=None, repr=False)  # the n-best line that it was read from
 
     @property
     def length(self) -> int:
@@ -26,6 +30,11 @@ class Hypothesis:
     def rescored(self, total: float, features: Mapping[str, float]) -> "Hypothesis":
         """A copy with a new total and further features."""
         return replace(self, total=total, features={**self.features, **features})
+
+    def respelt(self, tokens: Sequence[int], length: int = 0) -> "Hypothesis":
+        """A copy in another vocabulary's subwords."""
+        features = self.features | {"length": length or len(tokens) + 1}
+        return replace(self, tokens=tuple(tokens), features=features)
 
 
 def best_first(hypotheses: Iterable[Hypothesis]) -> list[Hypothesis]:

@@ -6,12 +6,11 @@ from dataclasses import dataclass
 
 from mmnmt.decoding.beam import Beam
 from mmnmt.decoding.decoder import register
-from mmnmt.decoding.gumbel import ByGumbel, importance_weight
 from mmnmt.decoding.hypothesis import Hypothesis, Source
-from mmnmt.decoding.search import Finished
 from mmnmt.decoding.system import System
-from mmnmt.decoding.team import Team
 from mmnmt.errors import require_range
+from mmnmt.search.gumbel import ByGumbel, importance_weight
+from mmnmt.search.length import LengthLimits
 
 
 @register("stochastic_beam")
@@ -28,12 +27,7 @@ class StochasticBeam(Beam):
     temperature: float = 1.0
 
     def decode(self, system: System, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
-        team = self.generators(system)
-        # One draw more than is listed: its key is the threshold that the importance weights need.
-        results = team.search(
-            sources, ByGumbel(system.seed, self.temperature), self.beam_size + 1, self.limits
-        )
-        return [self._weighted(team, found) for found in results]
+        return sample(system, sources, self.beam_size, self.temperature, self.limits)
 
     def check(self, system: System, n_best: int) -> None:
         super().check(system, n_best)
@@ -43,12 +37,19 @@ class StochasticBeam(Beam):
     def uses_word_penalty(self) -> bool:
         return False
 
-    def _weighted(self, team: Team, found: Sequence[Finished]) -> list[Hypothesis]:
-        samples = found[: self.beam_size]
-        threshold = found[self.beam_size].key if len(found) > self.beam_size else -math.inf
+
+def sample(
+    system: System, sources: Sequence[Source], count: int, temperature: float, limits: LengthLimits
+) -> list[list[Hypothesis]]:
+    """Each sample has the feature `weight`, its importance weight."""
+    team, lists = system.team(), []
+    # One draw more than is listed: its key is the threshold that the importance weights need.
+    for found in team.search(sources, ByGumbel(system.seed, temperature), count + 1, limits):
+        threshold = found[count].key if len(found) > count else -math.inf
         by_text: dict[str, Hypothesis] = {}
-        for sample, hypothesis in zip(samples, team.hypotheses(samples), strict=True):
+        for drawn, hypothesis in zip(found[:count], team.hypotheses(found), strict=False):
             first = by_text.get(hypothesis.text, hypothesis)  # two spellings of one text add their weights
-            weight = first.features.get("weight", 0) + importance_weight(sample.score, threshold)
+            weight = first.features.get("weight", 0) + importance_weight(drawn.score, threshold)
             by_text[hypothesis.text] = first.rescored(first.total, {"weight": weight})
-        return list(by_text.values())
+        lists.append(list(by_text.values()))
+    return lists

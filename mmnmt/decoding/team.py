@@ -3,60 +3,71 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from mmnmt.data.batches import sorted_batches
-from mmnmt.decoding.execution import Execution
-from mmnmt.decoding.forced import force
 from mmnmt.decoding.hypothesis import Hypothesis, Source
-from mmnmt.decoding.length import LengthLimits
-from mmnmt.decoding.ranking import Ranking
-from mmnmt.decoding.search import Finished, Rules, search
-from mmnmt.decoding.vocabulary import Vocabulary
+from mmnmt.decoding.model import Direction, Model, reorder
 from mmnmt.errors import MAX_LINE_SUBWORDS, UserError
 from mmnmt.log import line_log
-from mmnmt.networks.contract import Network
-from mmnmt.networks.ensemble import Averaging, Ensemble, EnsembleState
-from mmnmt.networks.model import Direction, Model, reorder
-from mmnmt.text.pipeline import Side
-from mmnmt.text.subwords import PAD
+from mmnmt.networks.contract import to_device
+from mmnmt.runtime.execution import Execution
+from mmnmt.runtime.shortlist import Columns
+from mmnmt.search.beam import BeamSearch
+from mmnmt.search.ensemble import Averaging, Ensemble
+from mmnmt.search.forced import force
+from mmnmt.search.grid import Finished
+from mmnmt.search.length import LengthLimits
+from mmnmt.search.ranking import Ranking
+from mmnmt.text.tokenizer import Tokenizer
 
 Result = TypeVar("Result")
 
 
-@dataclass(frozen=True)
-class _Batch:
+class _Batch(NamedTuple):
     rows: list[int]
     source_lengths: list[int]
-    sources: list[np.ndarray]  # (B, S) ids for each model
-    networks: list[Network]
+    sources: list[tuple[Tensor, Tensor]]  # (B, S) ids and mask for each member
+    ensemble: Ensemble
+    columns: Columns
 
 
+@dataclass(frozen=True)
 class Team:
-    """Models of one direction and one target vocabulary, with their weights."""
+    """Models of one direction and one target vocabulary."""
 
-    def __init__(
-        self, models: Sequence[Model], weights: Sequence[float], averaging: Averaging, execution: Execution
-    ) -> None:
-        first = models[0]
-        for model in models:
+    models: Sequence[Model]
+    shares: Sequence[float]  # of the ensemble
+    averaging: Averaging
+    execution: Execution
+    weight: float  # of the whole team, in reranking
+    to_unload: Sequence[Model]
+
+    def __post_init__(self) -> None:
+        first = self.models[0]
+        for model in self.models:
             if model.direction != first.direction:
                 raise UserError(
                     f"{first.name} is {first.direction} and {model.name} is {model.direction}, but an "
                     "ensemble has one direction: combine them with the bidirectional_rerank decoder"
                 )
-            if model.text.target.json != first.text.target.json:
+            if model.text.target.fingerprint != first.text.target.fingerprint:
                 raise UserError(
                     f"{first.name} and {model.name} have different target vocabularies, so they cannot form "
-                    "an ensemble: train both on one prepared corpus"
+                    "an ensemble: combine them with the bidirectional_rerank decoder"
                 )
-        self.models, self.weights, self.execution = list(models), list(weights), execution
-        self.averaging: Averaging = averaging
-        self.direction: Direction = first.direction
-        self.target: Side = first.text.target
+
+    @property
+    def direction(self) -> Direction:
+        return self.models[0].direction
+
+    @property
+    def target(self) -> Tokenizer:
+        return self.models[0].text.target
 
     def search(
         self, sources: Sequence[Source], ranking: Ranking, width: int, limits: LengthLimits
@@ -64,107 +75,104 @@ class Team:
         """For each source, all that finished in the beam, best key first."""
 
         def run(batch: _Batch) -> list[tuple[list[Finished], int]]:
-            lines = torch.tensor([sources[row].line for row in batch.rows], device=self.execution.device)
-            longest = [limits.longest(length) for length in batch.source_lengths]
-            ensemble, state, vocabulary = self._start(batch, ranking.allows_shortlist)
-            rules = Rules(limits.minimum, longest, vocabulary.to_columns(self.target.blank_ids))
-            results = search(ensemble, state, lines, ranking, width, rules)
-            if vocabulary.ids:
-                for finished in chain(*results):
-                    finished.tokens[:] = vocabulary.to_ids(finished.tokens)
+            device, columns = self.execution.device, batch.columns
+            lines = to_device(np.array([sources[row].line for row in batch.rows]), device)
+            longest = list(map(limits.longest, batch.source_lengths))
+            search = BeamSearch(batch.ensemble, ranking, columns.constraints(limits.minimum, device), width)
+            results = search.run(batch.sources, lines, np.array(longest))
+            for finished in chain(*results):
+                finished.tokens[:] = columns.to_ids(finished.tokens)
             return list(zip(results, longest, strict=True))
 
-        results = self._in_batches(sources, width, run)
-        cut: list[int] = []
+        results = self._in_batches(sources, width, run, (lambda _: ()) if ranking.allows_shortlist else None)
+        cut = {}
         for source, (found, longest) in zip(sources, results, strict=True):
             if not found:
                 names = ", ".join(model.name for model in self.models)
                 raise UserError(f"line {source.line + 1}: no translation has a finite score under {names}")
             if limits.maximum is None and len(found[0].tokens) == longest:
-                cut += [source.line + 1] if source.line + 1 not in cut[-1:] else []
+                cut[source.line] = str(source.line + 1)
         if cut:
-            shown = ", ".join(map(str, cut[:10])) + (f" and {len(cut) - 10} more" if len(cut) > 10 else "")
+            shown = ", ".join([*cut.values()][:10]) + (f" and {len(cut) - 10} more" if len(cut) > 10 else "")
             line_log.warning(
                 f"line {shown}: the translation was ended at the length limit (--decoder.max_length)"
             )
         return [found for found, _ in results]
 
-    def hypotheses(self, found: Sequence[Finished]) -> Iterator[Hypothesis]:
+    def hypotheses(self, found: Sequence[Finished], feature: str | None = None) -> Iterator[Hypothesis]:
         """Search results as text, lazily, since a caller may want only the first."""
-        for finished in found:
-            tokens = reorder(finished.tokens, self.direction)
-            features = {self.direction: finished.log_probability, "length": len(tokens) + 1}
-            yield Hypothesis(
-                self.target.decode(tokens), tokens, finished.log_probability, features, finished.key
-            )
+        for key, _, log_probability, written in found:
+            tokens = reorder(written, self.direction)
+            features = {feature or self.direction: log_probability, "length": len(tokens) + 1}
+            yield Hypothesis(self.target.decode(tokens), tokens, log_probability, features, key)
 
     def score(
         self, sources: Sequence[Source], candidates: Sequence[Sequence[Sequence[int]]]
     ) -> list[list[float]]:
         """Log-probabilities of each source's candidates, which are this team's ids in reading order."""
+        check_lengths(sources, [max(map(len, group)) for group in candidates], "target")
+        start, end = self.target.special.start, self.target.special.end
 
         def run(batch: _Batch) -> list[list[float]]:
-            own = [candidates[row] for row in batch.rows]
-            ensemble, state, vocabulary = self._start(batch, True, chain(*chain(*own)))
             written = [
-                [reorder(vocabulary.to_columns(ids), self.direction) for ids in group] for group in own
+                [batch.columns.of_ids([*reorder(ids, self.direction), end]) for ids in candidates[row]]
+                for row in batch.rows
             ]
-            return force(ensemble, state, written, self.execution.device)
+            return force(batch.ensemble, batch.sources, batch.columns.of_ids(start), written)
 
-        return self._in_batches(sources, max(map(len, candidates), default=1), run)
+        width = max(map(len, candidates), default=1)
+        return self._in_batches(sources, width, run, lambda row: chain(*candidates[row]))
 
     def score_text(self, sources: Sequence[Source], candidates: Sequence[Sequence[str]]) -> list[list[float]]:
-        ids = iter(self.target.encode(text for texts in candidates for text in texts))
-        encoded = [[next(ids) for _ in texts] for texts in candidates]
-        check_lengths(sources, [max(map(len, group)) for group in encoded], "target")
-        return self.score(sources, encoded)
+        ids = iter(self.target.encode(chain(*candidates)))
+        return self.score(sources, [[next(ids) for _ in texts] for texts in candidates])
 
     def _in_batches(
-        self, sources: Sequence[Source], width: int, run: Callable[[_Batch], list[Result]]
+        self,
+        sources: Sequence[Source],
+        width: int,
+        run: Callable[[_Batch], list[Result]],
+        needed_ids: Callable[[int], Iterable[int]] | None,
     ) -> list[Result]:
-        sides = {model.text.source.json: model.text.source for model in self.models}
-        encoded = {key: side.encode(source.text for source in sources) for key, side in sides.items()}
+        """A shortlist is the union over the batch and the members, with each row's `needed_ids`."""
+        execution, tokenizers = self.execution, [model.text.source for model in self.models]
+        distinct = {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers}
+        encoded = {key: own.encode(source.text for source in sources) for key, own in distinct.items()}
         lengths = [max(map(len, versions)) for versions in zip(*encoded.values(), strict=True)]
         check_lengths(sources, lengths, "source")
-        networks = [model.network(self.execution.placement) for model in self.models]
+        for model in self.to_unload:
+            model.unload()
+        networks = [model.network(execution) for model in self.models]
+
+        def start_and_run(rows: list[int]) -> list[Result]:
+            ids = [[encoded[tokenizer.fingerprint][row] for row in rows] for tokenizer in tokenizers]
+            wanted = None
+            if needed_ids and execution.uses_shortlist:
+                wanted = [
+                    m.shortlist.allowed(np.concatenate(own)) for m, own in zip(self.models, ids, strict=True)
+                ]
+                wanted.append(np.fromiter(chain(*map(needed_ids, rows)), np.int64))
+            columns = Columns(self.target, wanted)
+            ensemble = Ensemble(columns.restrict(networks, execution.device), self.shares, self.averaging)
+            padded = [_pad(own, execution.device) for own in ids]
+            return run(_Batch(rows, [lengths[row] for row in rows], padded, ensemble, columns))
+
         # A batch holds up to 16 hypotheses a sentence. Wider beams get fewer sentences, which bounds memory.
-        batch_size = max(1, self.execution.batch_size * 16 // max(width, 16))
-
-        def pad_and_run(rows: list[int]) -> list[Result]:
-            padded = {key: _pad([ids[row] for row in rows]) for key, ids in encoded.items()}
-            ids = [padded[model.text.source.json] for model in self.models]
-            return run(_Batch(rows, [lengths[row] for row in rows], ids, networks))
-
-        batches = list(sorted_batches(lengths, batch_size))
-        results = dict(zip(chain(*batches), chain(*self.execution.map(pad_and_run, batches)), strict=True))
+        batches = list(sorted_batches(lengths, max(1, execution.batch_size * 16 // max(width, 16))))
+        results = dict(zip(chain(*batches), chain(*execution.map(start_and_run, batches)), strict=True))
         return [results[row] for row in range(len(sources))]
 
-    def _start(
-        self, batch: _Batch, may_shortlist: bool, needed: Iterable[int] = ()
-    ) -> tuple[Ensemble, EnsembleState, Vocabulary]:
-        """Encode the sources. A shortlist is the union over the batch and the members, plus `needed`."""
-        device, vocabulary, ids = self.execution.device, Vocabulary(), None
-        if may_shortlist and self.execution.placement.shortlist:
-            wanted = [
-                model.shortlist.allowed(source)
-                for model, source in zip(self.models, batch.sources, strict=True)
-            ]
-            vocabulary = Vocabulary.of([*wanted, np.fromiter(needed, np.int64)], len(self.target))
-            ids = torch.tensor(vocabulary.ids, device=device)
-        ensemble = Ensemble(batch.networks, self.weights, ids, self.averaging)
-        return (
-            ensemble,
-            ensemble.start([torch.from_numpy(ids).to(device) for ids in batch.sources]),
-            vocabulary,
-        )
+
+def _pad(sentences: Sequence[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:
+    """The mask marks the padding, so any id can fill it."""
+    lengths = np.array(list(map(len, sentences)))
+    mask = np.arange(lengths.max()) < lengths[:, None]
+    ids = np.zeros(mask.shape, np.int64)
+    ids[mask] = np.concatenate(sentences)
+    return to_device(ids, device), to_device(mask, device)
 
 
-def _pad(sentences: Sequence[list[int]]) -> np.ndarray:
-    longest = max(map(len, sentences))
-    return np.array([ids + [PAD] * (longest - len(ids)) for ids in sentences], np.int64)
-
-
-def check_lengths(sources: Sequence[Source], lengths: Sequence[int], side: str) -> None:
+def check_lengths(sources: Sequence[Source], lengths: Iterable[int], side: str) -> None:
     for source, length in zip(sources, lengths, strict=True):
         if length > MAX_LINE_SUBWORDS:
             raise UserError(

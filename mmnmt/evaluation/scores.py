@@ -11,7 +11,8 @@ from sacrebleu.significance import PairedTest
 from mmnmt.errors import UserError
 from mmnmt.text.languages import CHINESE_SCRIPTS, has_spaces, language_code, script
 from mmnmt.text.lines import check_aligned
-from mmnmt.text.pipeline import WordRules
+from mmnmt.text.tokenizer import Tokenizer
+from mmnmt.text.word_rules import WordRules
 
 Item = TypeVar("Item")
 MetricName = Literal["bleu", "chrf"]
@@ -63,8 +64,8 @@ def at_equal_length(lists: Sequence[Sequence[Item]]) -> list[list[Item]]:
 class AdditiveScore:
     """BLEU or chrF from counts that add up over sentences, so that trying a choice of texts is cheap."""
 
-    def __init__(self, name: MetricName, references: Sequence[str], rules: WordRules) -> None:
-        self._metric = bleu_metric(rules.language, rules.pretokenized) if name == "bleu" else CHRF()
+    def __init__(self, name: MetricName, references: Sequence[str], target: Tokenizer) -> None:
+        self._metric = bleu_metric(target.language, target.pretokenized) if name == "bleu" else CHRF()
         self._references = references
         self._known: dict[tuple[str, str], list[int]] = {}
 

@@ -141,7 +141,7 @@ class Bench:
         test = self.texts.test
         translator.translate(test.sources[:200])  # loads the weights and warms up before the clock starts
         began = time.perf_counter()
-        lists = translator.n_best(test.sources, translator.decoder.list_size)
+        lists = translator.n_best(test.sources, translator.decoder.list_size(translator.system))
         seconds = time.perf_counter() - began
         translations = [entries[0].text for entries in lists]
         write_text(path.with_suffix(".txt"), "".join(line + "\n" for line in translations))
@@ -149,7 +149,7 @@ class Bench:
         del scores["paper_bleu"]
         if plan.kind == "rerank":
             scores["changes"] = reranking_changes(test, lists, translator.system.length_score.word_penalty)
-        bleu = AdditiveScore("bleu", test.references, translator.system.models[0].text.target.rules)
+        bleu = AdditiveScore("bleu", test.references, translator.system.models[0].text.target)
         oracle = bleu.oracle([[entry.text for entry in entries] for entries in lists])
         return {**scores, "oracle_bleu": oracle, "sentences_per_second": len(lists) / seconds}
 

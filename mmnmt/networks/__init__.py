@@ -1,4 +1,4 @@
-"""The network contract, each architecture, the ensemble, and fast linear layers."""
+"""The network contract, and each architecture as its paper would write it."""
 
 from mmnmt.networks.contract import Architecture, Network, Selection, State, register
 from mmnmt.networks.lstm import Lstm

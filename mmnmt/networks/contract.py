@@ -5,74 +5,79 @@ Shapes: B sentences, K slots a sentence, N live hypotheses, S and T source and t
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar, Protocol, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, Self, TypeVar
 
+import numpy as np
+import torch
 from torch import Tensor, nn
 
 from mmnmt.errors import UserError
 
 
-@dataclass(frozen=True)
-class Selection:
-    """The hypotheses that go on to the next step."""
+class Selection(NamedTuple):
+    """The hypotheses that go on to the next step. Search keeps them on a grid, and a network in rows."""
 
-    parents: Tensor  # (N,) the row that each one continues
-    slots: Tensor  # (N,) its place in the flattened (B, K) grid, rising
-    width: int  # K
+    parents: Tensor  # (N,) the row of the step before that each one continues
+    slots: Tensor  # (N,) each row's place in the flattened (B, K) grid
+    rows: Tensor  # (B, K) each slot's row. A slot with no live hypothesis has a neighbour's
     sentences: Tensor | None  # (B,) the sentences that remain, or None for all
 
-    @cached_property
-    def families(self) -> tuple[Tensor, Tensor]:
-        """The distinct parents (P,), and each hypothesis's index among them (N,)."""
-        distinct, inverse = self.parents.unique(return_inverse=True)
-        return distinct, inverse
+    @classmethod
+    def of(cls, parents: np.ndarray, device: torch.device) -> "Selection":
+        """From a (B, K) grid of parent rows, with -1 wherever no hypothesis goes on."""
+        remains = (parents >= 0).any(axis=1)
+        parents = parents[remains]
+        live = parents >= 0
+        rows = np.maximum(live.cumsum() - 1, 0).reshape(live.shape)
+        sentences = None if remains.all() else to_device(np.flatnonzero(remains), device)
+        arrays = parents[live], np.flatnonzero(live), rows
+        return cls._make([*(to_device(array, device) for array in arrays), sentences])
 
-    def to_grid(self, rows: Tensor, sentences: int) -> Tensor:
+    def remaining(self, by_sentence: Tensor) -> Tensor:
+        return by_sentence if self.sentences is None else by_sentence.index_select(0, self.sentences)
+
+    def to_grid(self, by_row: Tensor) -> Tensor:
         """(N, X) -> (B, K, X), so that a sentence's hypotheses can share one copy of its source."""
-        if len(rows) < sentences * self.width:
-            rows = rows.new_zeros(sentences * self.width, rows.shape[1]).index_copy_(0, self.slots, rows)
-        return rows.view(sentences, self.width, -1)
+        if len(by_row) < self.rows.numel():
+            by_row = by_row.index_select(0, self.rows.flatten())
+        return by_row.unflatten(0, self.rows.shape)
 
-    def from_grid(self, grid: Tensor) -> Tensor:
+    def to_rows(self, grid: Tensor) -> Tensor:
         """(B, K, X) -> (N, X)"""
-        rows = grid.flatten(0, 1)
-        return rows if len(rows) == len(self.slots) else rows.index_select(0, self.slots)
+        by_slot = grid.flatten(0, 1)
+        return by_slot if len(by_slot) == len(self.slots) else by_slot.index_select(0, self.slots)
+
+
+def to_device(array: np.ndarray, device: torch.device) -> Tensor:
+    """Does not wait for the work that is queued on the device."""
+    return torch.from_numpy(array).to(device, non_blocking=True)
 
 
 class State(Protocol):
     """What a network remembers about some prefixes. The caller owns it and never looks inside."""
 
     def select(self, selection: Selection) -> Self:
-        """Called at most once after each `advance`."""
+        """The state for the next step. Whatever changes size is allocated here, and not in the step."""
 
 
 class Network(nn.Module, ABC):
-    output: nn.Module  # hidden vectors to logits; a `Linear` if it is to be packed or shortlisted
+    output: nn.Module  # hidden vectors to logits; an `nn.Linear` if it is to be packed or shortlisted
 
     @abstractmethod
-    def start(self, source: Tensor) -> Any:
-        """Encode (B, S) ids, padded on the right. The `State` holds one empty prefix for each sentence."""
+    def start(self, source: Tensor, mask: Tensor) -> Any:
+        """Encode (B, S) ids. `mask` is false on the padding at their right. Gives a `State`."""
 
     @abstractmethod
     def advance(self, tokens: Tensor, state: Any) -> tuple[Tensor, Any]:
         """Extend each prefix by (N, T) ids, giving (N, T, H) hidden vectors and the next `State`.
 
-        T is 1 in search, and the whole target in training.
+        Training gives whole targets and the state from `start`. Search gives one token and a state from
+        `select`. No size in here may depend on a tensor's values.
         """
 
     def logits(self, hidden: Tensor) -> Tensor:
         """(N, H) -> (N, V). It stands apart so that callers pay only for the rows that they need."""
         return self.output(hidden)
-
-    def shortlisted_logits(self, ids: Tensor) -> Callable[[Tensor], Tensor]:
-        """`logits` for these ids alone. The output layer must have been packed for it."""
-        return self.output.subset(ids)  # type: ignore[operator]
-
-    def input_bounds(self) -> dict[nn.Module, float]:
-        """The largest magnitude that a layer's input can have, where known. int8 then need not measure it."""
-        return {}
 
     def hidden_matrices(self) -> list[tuple[nn.Parameter, int]]:
         """The weights that suit Muon, each with the number of matrices that are stacked in it."""

@@ -3,20 +3,16 @@
 Luong, Pham and Manning, Effective Approaches to Attention-based Neural Machine Translation (2015).
 """
 
-from collections.abc import Iterable
-from dataclasses import dataclass, replace
-from itertools import groupby
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from mmnmt.errors import UserError, require_range
 from mmnmt.networks.contract import Architecture, Network, Selection, register
-from mmnmt.networks.kernels import dropout, tanh
-from mmnmt.networks.linear import Linear, Projection
-from mmnmt.text.subwords import PAD
 
 
 @register("lstm")
@@ -62,31 +58,26 @@ class Lstm(Architecture):
         return LstmNetwork(self, source_types, target_types)
 
 
-@dataclass(frozen=True)
-class LstmState:
+class LstmState(NamedTuple):
     # By sentence. All of a sentence's hypotheses read the same copy.
     keys: Tensor  # (B, S, H)
     values: Tensor  # (B, S, H)
     padding: Tensor  # (B, 1, S), 0 or -inf
-    # By hypothesis. After `select`, `feed` and `hidden` hold one row for each distinct parent.
-    feed: Tensor  # (N, H)
+    # By hypothesis.
+    feed: Tensor  # (N, H) the attention output of the step before
     hidden: list[Tensor]  # (N, H) a layer
     cells: list[Tensor]  # (N, H) a layer
-    selection: Selection | None = None
-    heirs: Tensor | None = None  # (N,) each hypothesis's row in `feed` and `hidden`
+    selection: Selection | None = None  # None in training, where each sentence has one row
 
     def select(self, selection: Selection) -> "LstmState":
-        distinct, heirs = selection.families
-        memory = self.keys, self.values, self.padding
-        if selection.sentences is not None:
-            memory = tuple(part.index_select(0, selection.sentences) for part in memory)  # type: ignore[assignment]
         return LstmState(
-            *memory,
-            self.feed.index_select(0, distinct),
-            [layer.index_select(0, distinct) for layer in self.hidden],
+            selection.remaining(self.keys),
+            selection.remaining(self.values),
+            selection.remaining(self.padding),
+            self.feed.index_select(0, selection.parents),
+            [layer.index_select(0, selection.parents) for layer in self.hidden],
             [layer.index_select(0, selection.parents) for layer in self.cells],
             selection,
-            heirs,
         )
 
 
@@ -102,33 +93,30 @@ class LstmNetwork(Network):
         # A layer's gates are the sum of two products: one of what lies below, one of the step before.
         # The first layer's step before includes the attention output, which is input feeding.
         self.from_below = nn.ModuleList(
-            Linear(hidden if layer else embedding, 4 * hidden) for layer in range(layers)
+            nn.Linear(hidden if layer else embedding, 4 * hidden) for layer in range(layers)
         )
         self.from_before = nn.ModuleList(
-            Linear(hidden if layer else 2 * hidden, 4 * hidden) for layer in range(layers)
+            nn.Linear(hidden if layer else 2 * hidden, 4 * hidden) for layer in range(layers)
         )
         # score = h_s . W_a h_t and output = tanh(W_c [context; h_t]). W_a and the context half of W_c
         # are applied to the source states, once a sentence and not once a step.
-        self.to_keys, self.to_values, self.to_output = (Linear(hidden, hidden, bias=False) for _ in range(3))
-        self.output = Linear(hidden, target_types)
+        self.to_keys, self.to_values, self.to_output = (nn.Linear(hidden, hidden, False) for _ in range(3))
+        self.output = nn.Linear(hidden, target_types)
         if settings.tie_output:
             self.output.weight = self.target_embedding
+        self.dropout, self.embedding_dropout = (
+            nn.Dropout(settings.dropout),
+            nn.Dropout(settings.embedding_dropout),
+        )
+        self.tanh = nn.Tanh()
         for parameter in self.parameters():
             nn.init.uniform_(parameter, -settings.initial_range, settings.initial_range)
 
-    def start(self, source: Tensor) -> LstmState:
-        real = source != PAD
-        embedded = self._embed(source.T, self.source_embedding)  # (S, B, E)
-        # Neighbours of equal length go through together: that needs no packing, which is slow on CPUs.
-        parts, first = [], 0
-        for length, run in groupby(real.sum(1).tolist()):
-            last = first + len(list(run))
-            states, (hidden, cells) = self.encoder(embedded[:length, first:last])
-            parts.append((functional.pad(states, (0, 0, 0, 0, 0, len(embedded) - length)), hidden, cells))
-            first = last
-        states, hidden, cells = (torch.cat(part, dim=1) for part in zip(*parts, strict=True))
+    def start(self, source: Tensor, mask: Tensor) -> LstmState:
+        embedded = self.embedding_dropout(functional.embedding(source.T, self.source_embedding))  # (S, B, E)
+        states, hidden, cells = self.encode(embedded, mask.sum(dim=1).cpu())
         states = states.transpose(0, 1).contiguous()  # (B, S, H)
-        padding = torch.zeros_like(real, dtype=states.dtype).masked_fill_(~real, -torch.inf)
+        padding = torch.zeros_like(mask, dtype=states.dtype).masked_fill(~mask, -torch.inf)
         return LstmState(
             self.to_keys(states),
             self.to_values(states),
@@ -138,50 +126,42 @@ class LstmNetwork(Network):
             _join_directions(cells),
         )
 
-    def advance(self, tokens: Tensor, state: LstmState) -> tuple[Tensor, LstmState]:
-        from_below, from_before = _unrolled(self.from_below), _unrolled(self.from_before)
-        to_output = self.to_output.unrolled()
-        feed, hidden, cells, heirs = state.feed, list(state.hidden), list(state.cells), state.heirs
-        outputs = []
-        for gates in self._token_gates(tokens.T):  # (N, 4H) a step
-            for layer in range(len(hidden)):
-                if layer:
-                    gates = from_below[layer](self._drop(hidden[layer - 1]))
-                before = from_before[layer](hidden[layer] if layer else torch.cat([feed, hidden[0]], dim=1))
-                if heirs is not None:
-                    before = before.index_select(0, heirs)  # (P, 4H) -> (N, 4H)
-                hidden[layer], cells[layer] = _cell(gates + before, cells[layer])
-            feed = self._drop(tanh(_attend(hidden[-1], state) + to_output(hidden[-1])))
-            outputs.append(feed)
-            heirs = None
-        return torch.stack(outputs, dim=1), replace(state, feed=feed, hidden=hidden, cells=cells, heirs=None)
+    def encode(self, embedded: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The source states (S, B, H), and the final hidden and cell states (layers * 2, B, H / 2)."""
+        states, (hidden, cells) = self.encoder(pack_padded_sequence(embedded, lengths, enforce_sorted=False))
+        return pad_packed_sequence(states, total_length=len(embedded))[0], hidden, cells
 
-    def input_bounds(self) -> dict[nn.Module, float]:
-        # Every input but the embeddings has come through a tanh.
-        bounds: dict[nn.Module, float] = {layer: 1.0 for layer in self.modules() if isinstance(layer, Linear)}
-        return bounds | {self.from_below[0]: float(self.target_embedding.abs().max())}
+    def advance(self, tokens: Tensor, state: LstmState) -> tuple[Tensor, LstmState]:
+        feed, hidden, cells = state.feed, list(state.hidden), list(state.cells)
+        outputs = []
+        for from_below in self.token_gates(tokens.T):  # (N, 4H) a step
+            before = [torch.cat([feed, hidden[0]], dim=1), *hidden[1:]]
+            for layer, from_before in enumerate(self.recurrent_gates(before, state)):
+                if layer:
+                    from_below = self.from_below[layer](self.dropout(hidden[layer - 1]))
+                hidden[layer], cells[layer] = self._cell(from_below + from_before, cells[layer])
+            feed = self.dropout(self.tanh(_attend(hidden[-1], state) + self.to_output(hidden[-1])))
+            outputs.append(feed)
+        return torch.stack(outputs, dim=1), state._replace(feed=feed, hidden=hidden, cells=cells)
+
+    def token_gates(self, tokens: Tensor) -> Tensor:
+        """(T, N) -> (T, N, 4H): what the first layer's gates get from below."""
+        return self.from_below[0](self.embedding_dropout(functional.embedding(tokens, self.target_embedding)))
+
+    def recurrent_gates(self, before: list[Tensor], state: LstmState) -> list[Tensor]:
+        """(N, 4H) a layer: what its gates get from the step before."""
+        return [project(rows) for project, rows in zip(self.from_before, before, strict=True)]
 
     def hidden_matrices(self) -> list[tuple[nn.Parameter, int]]:
         gated = [*self.encoder.parameters(), *self.from_below.parameters(), *self.from_before.parameters()]
-        attention = [self.to_keys.weight, self.to_values.weight, self.to_output.weight]
+        attention = [*self.to_keys.parameters(), *self.to_values.parameters(), *self.to_output.parameters()]
         return [(weight, 4) for weight in gated if weight.ndim == 2] + [(weight, 1) for weight in attention]
 
-    def _token_gates(self, tokens: Tensor) -> Tensor:
-        """(T, N) -> (T, N, 4H). Without dropout they depend on the token alone, so repeats are free."""
-        if self.training and self.settings.embedding_dropout:
-            return self.from_below[0](self._embed(tokens, self.target_embedding))
-        distinct, places = tokens.unique(return_inverse=True)
-        return functional.embedding(places, self.from_below[0](self._embed(distinct, self.target_embedding)))
-
-    def _embed(self, tokens: Tensor, table: Tensor) -> Tensor:
-        return dropout(functional.embedding(tokens, table), self.settings.embedding_dropout, self.training)
-
-    def _drop(self, values: Tensor) -> Tensor:
-        return dropout(values, self.settings.dropout, self.training)
-
-
-def _unrolled(layers: Iterable[Any]) -> list[Projection]:
-    return [layer.unrolled() for layer in layers]
+    def _cell(self, gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+        """c = σ(f) c + σ(i) tanh(g), and h = σ(o) tanh(c)"""
+        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
+        cell = torch.addcmul(forget_gate.sigmoid() * cell, input_gate.sigmoid(), self.tanh(candidate))
+        return output_gate.sigmoid() * self.tanh(cell), cell
 
 
 def _join_directions(final: Tensor) -> list[Tensor]:
@@ -189,16 +169,10 @@ def _join_directions(final: Tensor) -> list[Tensor]:
     return [torch.cat([forward, backward], dim=1) for forward, backward in final.unflatten(0, (-1, 2))]
 
 
-def _cell(gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-    admit, keep, content, emit = gates.chunk(4, dim=1)
-    cell = torch.addcmul(keep.sigmoid() * cell, admit.sigmoid(), tanh(content))
-    return emit.sigmoid() * tanh(cell), cell
-
-
 def _attend(queries: Tensor, state: LstmState) -> Tensor:
     """(N, H) -> (N, H): the context, already multiplied by its half of W_c."""
     selection = state.selection
-    grid = selection.to_grid(queries, len(state.keys)) if selection else queries[:, None]  # (B, K, H)
+    grid = selection.to_grid(queries) if selection else queries[:, None]  # (B, K, H)
     weights = torch.baddbmm(state.padding, grid, state.keys.mT).softmax(dim=2)  # (B, K, S)
     context = torch.bmm(weights, state.values)
-    return selection.from_grid(context) if selection else context[:, 0]
+    return selection.to_rows(context) if selection else context[:, 0]

@@ -4,8 +4,8 @@ Vaswani and others, Attention Is All You Need (2017); the norms stand as in Xion
 Shapes: D is the width, and A the number of attention heads.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,9 +13,6 @@ from torch.nn import functional
 
 from mmnmt.errors import UserError, require_range
 from mmnmt.networks.contract import Architecture, Network, Selection, register
-from mmnmt.networks.kernels import attention, dropout
-from mmnmt.networks.linear import Linear
-from mmnmt.text.subwords import PAD
 
 
 @register("transformer")
@@ -57,151 +54,170 @@ class Transformer(Architecture):
         return TransformerNetwork(self, source_types, target_types, joint)
 
 
-@dataclass(frozen=True)
-class TransformerState:
+class TransformerState(NamedTuple):
     # By sentence. All of a sentence's hypotheses read the same copy.
     memory: list[Tensor]  # (B, 2, A, S, D / A) a layer: the source's keys and values
     padding: Tensor  # (B, 1, 1, S), 0 or -inf
     # By hypothesis. Time comes first, so that one copy both picks the parents and makes room for a step.
-    past: list[Tensor] | None = None  # (T, N, 2 D) a layer: the prefix's keys and values
-    parents: Tensor | None = None  # (N,) rows of `past`, still to be picked
-    selection: Selection | None = None
+    caches: list[Tensor]  # (T, N, 2 D) a layer: the prefix's keys and values
+    selection: Selection | None = None  # None in training, where each sentence has one row
 
     def select(self, selection: Selection) -> "TransformerState":
-        memory, padding = self.memory, self.padding
-        if selection.sentences is not None:
-            padding, *memory = (part.index_select(0, selection.sentences) for part in (padding, *memory))
-        return TransformerState(memory, padding, self.past, selection.parents, selection)
+        caches = [
+            cache.new_empty(len(cache) + 1, len(selection.parents), cache.shape[2]) for cache in self.caches
+        ]
+        for old, new in zip(self.caches, caches, strict=True):
+            torch.index_select(old, 1, selection.parents, out=new[:-1])  # the step fills the last position
+        memory = list(map(selection.remaining, self.memory))
+        return TransformerState(memory, selection.remaining(self.padding), caches, selection)
 
 
 class TransformerNetwork(Network):
     def __init__(self, settings: Transformer, source_types: int, target_types: int, joint: bool) -> None:
         super().__init__()
-        self.settings = settings
         width = settings.width
+        self.width, self.heads = width, settings.heads
         self.target_embedding = nn.Parameter(torch.empty(target_types, width))
         is_shared = joint and settings.tie_source
         self.source_embedding = (
             self.target_embedding if is_shared else nn.Parameter(torch.empty(source_types, width))
         )
-        self.source_layers: Any = nn.ModuleList(_Layer(settings) for _ in range(settings.source_layers))
-        self.target_layers: Any = nn.ModuleList(_Layer(settings, True) for _ in range(settings.target_layers))
+        self.source_layers = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.source_layers))
+        self.target_layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.target_layers))
         self.source_norm, self.target_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.to_memory = nn.ModuleList(Linear(width, 2 * width) for _ in self.target_layers)
-        self.output = Linear(width, target_types)
+        self.to_memory = nn.ModuleList(nn.Linear(width, 2 * width) for _ in self.target_layers)
+        self.output = nn.Linear(width, target_types)
+        self.dropout = nn.Dropout(settings.dropout)
         if settings.tie_output:
             self.output.weight = self.target_embedding
         for layer in self.modules():
-            if isinstance(layer, Linear) and layer.bias is not None:
+            if isinstance(layer, nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
                 nn.init.zeros_(layer.bias)
         for table in self.source_embedding, self.target_embedding:
             nn.init.uniform_(table, -((3 / width) ** 0.5), (3 / width) ** 0.5)
 
-    def start(self, source: Tensor) -> TransformerState:
+    def start(self, source: Tensor, mask: Tensor) -> TransformerState:
         states = self._embed(source, self.source_embedding, 0)  # (B, S, D)
-        padding = states.new_zeros(source.shape).masked_fill_(source == PAD, -torch.inf)[:, None, None]
+        padding = states.new_zeros(source.shape).masked_fill(~mask, -torch.inf)[:, None, None]
         for layer in self.source_layers:
-            states = layer.read_source(states, padding)
+            states = layer(states, padding)
         states = self.source_norm(states)
-        memory = [_keys_and_values(project(states), self.settings.heads) for project in self.to_memory]
-        return TransformerState([part.contiguous() for part in memory], padding)
+        memory = [_by_head(project(states), self.heads).contiguous() for project in self.to_memory]
+        return TransformerState(
+            memory, padding, [states.new_empty(0, len(states), 2 * self.width) for _ in memory]
+        )
 
     def advance(self, tokens: Tensor, state: TransformerState) -> tuple[Tensor, TransformerState]:
-        before, count = len(state.past[0]) if state.past else 0, tokens.shape[1]
-        states = self._embed(tokens, self.target_embedding, before)  # (N, T, D)
-        future = None
-        if count > 1:
-            future = states.new_full((count, before + count), -torch.inf).triu_(before + 1)
-        past = []
-        for depth, layer in enumerate(self.target_layers):
-            states, cache = layer.write_target(states, state, depth, future)
-            past.append(cache)
-        return self.target_norm(states), replace(state, past=past, parents=None)
+        position = len(state.caches[0]) - 1 if state.selection else 0
+        states = self._embed(tokens, self.target_embedding, position)  # (N, T, D)
+        # One token at the end of its cache has no future to hide.
+        future = None if state.selection else states.new_full([tokens.shape[1]] * 2, -torch.inf).triu(1)
+        for layer, memory, cache in zip(self.target_layers, state.memory, state.caches, strict=True):
+            states = layer(states, future, cache if state.selection else None, memory, state)
+        return self.target_norm(states), state
 
     def hidden_matrices(self) -> list[tuple[nn.Parameter, int]]:
-        layers = {name: layer for name, layer in self.named_modules() if isinstance(layer, Linear)}
-        stacked = {"to_own": 3, "to_memory": 2}
+        layers = [(name, layer) for name, layer in self.named_modules() if isinstance(layer, nn.Linear)]
         return [
-            (layer.weight, max(stacked.get(part, 1) for part in name.split(".")))
-            for name, layer in layers.items()
+            (cast(nn.Parameter, layer.weight), 3 if "to_qkv" in name else 2 if "to_memory" in name else 1)
+            for name, layer in layers
             if layer is not self.output
         ]
 
     def _embed(self, tokens: Tensor, table: Tensor, first_position: int) -> Tensor:
-        width, device = self.settings.width, tokens.device
+        width, device = self.width, tokens.device
         positions = torch.arange(first_position, first_position + tokens.shape[1], device=device)
         angles = positions[:, None] * 10_000 ** (torch.arange(0, width, 2, device=device) / -width)
-        waves = torch.cat([angles.sin(), angles.cos()], dim=1)  # (T, D)
-        embedded = torch.add(waves, functional.embedding(tokens, table), alpha=width**0.5)
-        return dropout(embedded, self.settings.dropout, self.training)
+        sinusoids = torch.cat([angles.sin(), angles.cos()], dim=1)  # (T, D)
+        return self.dropout(torch.add(sinusoids, functional.embedding(tokens, table), alpha=width**0.5))
 
 
-class _Layer(nn.Module):
-    """Attention to its own side, then for a target layer attention to the source, then a feed-forward."""
-
-    def __init__(self, settings: Transformer, is_target: bool = False) -> None:
+class EncoderLayer(nn.Module):
+    def __init__(self, settings: Transformer) -> None:
         super().__init__()
-        width, self.heads, self.dropout = settings.width, settings.heads, settings.dropout
-        self.own_norm = nn.LayerNorm(width)
-        self.to_own, self.from_own = Linear(width, 3 * width), Linear(width, width)
-        if is_target:
-            self.source_norm = nn.LayerNorm(width)
-            self.to_source, self.from_source = Linear(width, width), Linear(width, width)
-        self.inner_norm = nn.LayerNorm(width)
-        self.widen, self.narrow = Linear(width, settings.feed_forward), Linear(settings.feed_forward, width)
+        self.self_attention, self.feed_forward = SelfAttention(settings), FeedForward(settings)
+        self.dropout = nn.Dropout(settings.dropout)
 
-    def read_source(self, states: Tensor, padding: Tensor) -> Tensor:
-        queries, own = self._project(states)
-        context = self._attend(queries, _keys_and_values(own, self.heads), padding)
-        return self._feed_forward(self._add(states, self.from_own(context)))
+    def forward(self, states: Tensor, padding: Tensor) -> Tensor:
+        states = states + self.dropout(self.self_attention(states, padding))
+        return states + self.dropout(self.feed_forward(states))
 
-    def write_target(
-        self, states: Tensor, state: TransformerState, depth: int, future: Tensor | None
-    ) -> tuple[Tensor, Tensor]:
-        """Also gives the layer's keys and values, the new positions' included."""
-        queries, own = self._project(states)
-        cache = own.transpose(0, 1)  # (N, T, 2 D) -> (T, N, 2 D)
-        if state.past:
-            cache = _extended(state.past[depth], state.parents, cache)
-        context = self._attend(queries, _keys_and_values(cache.transpose(0, 1), self.heads), future)
-        states = self._add(states, self.from_own(context))
 
-        queries, selection = self.to_source(self.source_norm(states)), state.selection
-        if selection:  # (N, T, D) -> (B, K * T, D)
-            sentences = len(state.padding)
-            queries = selection.to_grid(queries.flatten(1), sentences).view(sentences, -1, states.shape[2])
-        context = self._attend(queries, state.memory[depth], state.padding)
-        if selection:
-            context = selection.from_grid(context.view(sentences, selection.width, -1)).view_as(states)
-        return self._feed_forward(self._add(states, self.from_source(context))), cache
+class DecoderLayer(nn.Module):
+    def __init__(self, settings: Transformer) -> None:
+        super().__init__()
+        self.self_attention, self.cross_attention = SelfAttention(settings), CrossAttention(settings)
+        self.feed_forward, self.dropout = FeedForward(settings), nn.Dropout(settings.dropout)
 
-    def _project(self, states: Tensor) -> tuple[Tensor, ...]:
-        """Queries (N, T, D), and keys beside values (N, T, 2 D)."""
-        width = states.shape[2]
-        return self.to_own(self.own_norm(states)).split([width, 2 * width], dim=2)
+    def forward(
+        self,
+        states: Tensor,
+        future: Tensor | None,
+        cache: Tensor | None,
+        memory: Tensor,
+        state: TransformerState,
+    ) -> Tensor:
+        states = states + self.dropout(self.self_attention(states, future, cache))
+        states = states + self.dropout(self.cross_attention(states, memory, state.padding, state.selection))
+        return states + self.dropout(self.feed_forward(states))
 
-    def _attend(self, queries: Tensor, keys_and_values: Tensor, mask: Tensor | None) -> Tensor:
-        by_head = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)  # (N, T, D) -> (N, A, T, D / A)
+
+class Attention(nn.Module):
+    """softmax(Q Kᵀ / √d + mask) V in each head"""
+
+    def forward(self, queries: Tensor, keys_and_values: Tensor, mask: Tensor | None) -> Tensor:
+        """(N, T, D) and (N, 2, A, S, D / A) -> (N, T, D)"""
         keys, values = keys_and_values.unbind(1)
-        return attention(by_head, keys, values, mask).transpose(1, 2).flatten(2)
+        queries = queries.unflatten(2, (keys.shape[1], -1)).transpose(1, 2)  # (N, A, T, D / A)
+        return self.attend(queries, keys, values, mask).transpose(1, 2).flatten(2)
 
-    def _feed_forward(self, states: Tensor) -> Tensor:
-        return self._add(states, self.narrow(self.widen(self.inner_norm(states)).relu()))
-
-    def _add(self, states: Tensor, change: Tensor) -> Tensor:
-        return states + dropout(change, self.dropout, self.training)
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+        return functional.scaled_dot_product_attention(queries, keys, values, mask)
 
 
-def _keys_and_values(both: Tensor, heads: int) -> Tensor:
+class SelfAttention(nn.Module):
+    def __init__(self, settings: Transformer) -> None:
+        super().__init__()
+        width = settings.width
+        self.width, self.heads = width, settings.heads
+        self.norm, self.attention = nn.LayerNorm(width), Attention()
+        self.to_qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+
+    def forward(self, states: Tensor, mask: Tensor | None, cache: Tensor | None = None) -> Tensor:
+        queries, keys_and_values = self.to_qkv(self.norm(states)).split([self.width, 2 * self.width], dim=2)
+        if cache is not None:
+            cache[-1] = keys_and_values[:, 0]
+            keys_and_values = cache.transpose(0, 1)  # (N, T, 2 D), the whole prefix's
+        return self.out(self.attention(queries, _by_head(keys_and_values, self.heads), mask))
+
+
+class CrossAttention(nn.Module):
+    def __init__(self, settings: Transformer) -> None:
+        super().__init__()
+        width = settings.width
+        self.norm, self.attention = nn.LayerNorm(width), Attention()
+        self.to_queries, self.out = nn.Linear(width, width), nn.Linear(width, width)
+
+    def forward(self, states: Tensor, memory: Tensor, padding: Tensor, selection: Selection | None) -> Tensor:
+        queries = self.to_queries(self.norm(states))
+        if selection is None:
+            return self.out(self.attention(queries, memory, padding))
+        # A sentence's K hypotheses are K queries of one source: (N, 1, D) -> (B, K, D) and back.
+        context = self.attention(selection.to_grid(queries[:, 0]), memory, padding)
+        return self.out(selection.to_rows(context)[:, None])
+
+
+class FeedForward(nn.Module):
+    def __init__(self, settings: Transformer) -> None:
+        super().__init__()
+        width, inner = settings.width, settings.feed_forward
+        self.norm, self.up, self.down = nn.LayerNorm(width), nn.Linear(width, inner), nn.Linear(inner, width)
+
+    def forward(self, states: Tensor) -> Tensor:
+        return self.down(self.up(self.norm(states)).relu())
+
+
+def _by_head(keys_and_values: Tensor, heads: int) -> Tensor:
     """(N, T, 2 D) -> (N, 2, A, T, D / A)"""
-    return both.unflatten(2, (2, heads, -1)).permute(0, 2, 3, 1, 4)
-
-
-def _extended(past: Tensor, parents: Tensor | None, new: Tensor) -> Tensor:
-    if parents is None:
-        return torch.cat([past, new])
-    cache = new.new_empty(len(past) + len(new), *new.shape[1:])
-    torch.index_select(past, 1, parents, out=cache[: len(past)])
-    cache[len(past) :] = new
-    return cache
+    return keys_and_values.unflatten(2, (2, heads, -1)).permute(0, 2, 3, 1, 4)

@@ -1,11 +1,13 @@
 """Reading lines. Only a line feed ends a line, so that line N is always line N."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import TextIO, TypeVar
+from typing import BinaryIO, TextIO, TypeVar
 
 from xopen import xopen
 
@@ -26,7 +28,7 @@ def read_lines(path: Path | None, encoding: str = "utf-8", keep_long: bool = Fal
     """
     name = str(path or "standard input")
     try:
-        with open(path or sys.stdin.fileno(), "rb", closefd=path is not None) as file:
+        with open(path or sys.stdin.fileno(), "rb", closefd=path is not None) as file, _rewinding(file):
             if not file.peek(1):  # a terminal reports its end only once, and xopen would use that up
                 if path and compression(path):
                     raise EOFError("the archive is empty")
@@ -47,6 +49,16 @@ def read_lines(path: Path | None, encoding: str = "utf-8", keep_long: bool = Fal
     except Exception as error:  # each decompressor has an error class of its own
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error}). Get a whole copy"
         raise UserError(f"cannot read {name}: {cause}") from None
+
+
+@contextmanager
+def _rewinding(file: BinaryIO) -> Iterator[None]:
+    """Standard input that comes from a file can then be read again."""
+    descriptor = file.fileno()
+    start = file.tell() if file.seekable() and descriptor == 0 else None
+    yield
+    if start is not None:
+        os.lseek(descriptor, start, os.SEEK_SET)
 
 
 def _checked_lines(text: TextIO, name: str, keep_long: bool) -> Iterator[str]:

@@ -65,12 +65,9 @@ class Subwords:
         return b"".join(map(self._spellings.__getitem__, ids)).decode(errors="ignore")
 
     @cached_property
-    def ids(self) -> dict[str, int]:
-        return {piece: index for index, piece in enumerate(self.pieces)}
-
-    @cached_property
     def _encoder(self) -> Tokenizer:
-        return _tokenizer(models.BPE(self.ids, self.merges, byte_fallback=True))
+        ids = {piece: index for index, piece in enumerate(self.pieces)}
+        return _tokenizer(models.BPE(ids, self.merges, byte_fallback=True))
 
     @cached_property
     def _spellings(self) -> list[bytes]:

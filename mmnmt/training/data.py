@@ -12,25 +12,31 @@ from torch import Tensor
 
 from mmnmt.data.batches import BatchSize, shuffled_batches, sorted_batches
 from mmnmt.data.corpus import Corpus, Sentences
+from mmnmt.decoding.model import Direction
 from mmnmt.errors import require_range
-from mmnmt.networks.model import Direction
-from mmnmt.text.subwords import BOS, EOS, PAD
+from mmnmt.text.tokenizer import SpecialIds
 
 
 @dataclass
 class Batch:
     source: Tensor  # (B, S)
-    target: Tensor  # (B, T + 2): BOS, the subwords in the order written, EOS, padding
+    source_mask: Tensor  # (B, S), false on the padding
+    target: Tensor  # (B, T + 1): the start tokens, the subwords in the order written, EOS, padding
+    predicted: Tensor  # the places in the flattened (B, T) at which a subword or EOS comes next
 
     @classmethod
-    def of(cls, split: list[Sentences], rows: np.ndarray, direction: Direction) -> "Batch":
-        source, target = split
-        framed = np.pad(
-            target.padded(rows, reverse=direction == "r2l"), ((0, 0), (1, 1)), constant_values=PAD
-        )
-        framed[:, 0] = BOS
-        framed[np.arange(len(rows)), target.lengths[rows] + 1] = EOS
-        return cls(torch.from_numpy(source.padded(rows)), torch.from_numpy(framed))
+    def of(
+        cls, split: list[Sentences], rows: np.ndarray, direction: Direction, special: SpecialIds
+    ) -> "Batch":
+        source, target = split[0].padded(rows), split[1].padded(rows, reverse=direction == "r2l")
+        start = len(special.start)
+        target, ends = np.pad(target, ((0, 0), (start, 1))), start + split[1].lengths[rows]
+        target[:, :start] = special.start
+        target[np.arange(len(rows)), ends] = special.end
+        following = np.arange(1, target.shape[1])
+        predicted = np.flatnonzero((start <= following) & (following <= ends[:, None]))
+        mask = np.arange(source.shape[1]) < split[0].lengths[rows, None]
+        return cls(*map(torch.from_numpy, (source, mask, target, predicted)))
 
 
 @dataclass
@@ -77,7 +83,9 @@ class CorpusData(LightningDataModule):
         batches = []
         for rows in sorted_batches(self.corpus.dev[0].lengths.tolist(), 256 * ranks):
             own = rows[rank::ranks]
-            pairs = Batch.of(self.corpus.dev, np.array(own), direction) if own else None
+            pairs = (
+                Batch.of(self.corpus.dev, np.array(own), direction, self.text.target.special) if own else None
+            )
             batches.append(DevBatch(pairs, own))
         return torch.utils.data.DataLoader(batches, batch_size=None, collate_fn=lambda batch: batch)  # type: ignore[arg-type]
 
@@ -89,7 +97,7 @@ class _Epochs:
     """
 
     def __init__(self, corpus: Corpus, batch_size: BatchSize, trainer: Any) -> None:
-        self.split, self.trainer = corpus.train, trainer
+        self.split, self.special, self.trainer = corpus.train, corpus.text.target.special, trainer
         self.update_size = batch_size.times(trainer.world_size * trainer.accumulate_grad_batches)
         self.steps = len(self._updates(0, 0)) * trainer.accumulate_grad_batches
 
@@ -107,7 +115,7 @@ class _Epochs:
             update = updates[step // accumulation]
             part = step % accumulation * trainer.world_size + trainer.global_rank
             rows = update[part :: accumulation * trainer.world_size]
-            pairs = Batch.of(self.split, rows if len(rows) else update[:1], module.direction)
+            pairs = Batch.of(self.split, rows if len(rows) else update[:1], module.direction, self.special)
             yield TrainingBatch(
                 pairs, not len(rows), len(update), int(target.lengths[update].sum()) + len(update)
             )

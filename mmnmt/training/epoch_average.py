@@ -7,8 +7,8 @@ from lightning import Callback, LightningModule, Trainer
 
 from mmnmt.averaging import average_checkpoints
 from mmnmt.checkpoint import read_checkpoint, write_checkpoint
-from mmnmt.decoding.processes import from_every_process
 from mmnmt.log import log
+from mmnmt.runtime.processes import from_first_process
 from mmnmt.training.module import TranslationModule
 from mmnmt.training.run_folder import BEST, epoch_checkpoints
 from mmnmt.training.saving import Checkpoints
@@ -29,7 +29,7 @@ class EpochAverage(Callback):
         mean, mean_score = self._scored(trainer, lambda: average_checkpoints(epochs))
         scored = [(rival, best_score), (f"the mean of the last {len(epochs)} epochs", mean_score)]
         if checkpoints.is_better(mean_score, best_score):
-            from_every_process(lambda: write_checkpoint(mean, path) if trainer.is_global_zero else None)
+            from_first_process(lambda: write_checkpoint(mean, path))
             scored.reverse()
         (kept, kept_score), (other, other_score) = scored
         log.info(
@@ -38,9 +38,7 @@ class EpochAverage(Callback):
 
     def _scored(self, trainer: Trainer, read: Callable[[], dict[str, Any]]) -> tuple[dict[str, Any], float]:
         """The first process reads the checkpoint, and all score it."""
-        checkpoint: dict[str, Any] = {}
-        from_every_process(lambda: checkpoint.update(read()) if trainer.is_global_zero else None)
-        checkpoint = trainer.strategy.broadcast(checkpoint)
+        checkpoint = from_first_process(read)
         module = cast(TranslationModule, trainer.lightning_module).to(trainer.strategy.root_device)
         module.load_state_dict(checkpoint["state_dict"])
         return checkpoint, module.score_on_dev()[self._checkpoints.monitor]

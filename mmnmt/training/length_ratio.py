@@ -6,10 +6,10 @@ from lightning import Callback, LightningModule, Trainer
 
 from mmnmt.checkpoint import read_checkpoint, write_checkpoint
 from mmnmt.decoding import Beam
-from mmnmt.decoding.processes import from_every_process
 from mmnmt.errors import MAX_BEAM_SIZE, require_range
 from mmnmt.log import log
-from mmnmt.training.saving import BEST
+from mmnmt.runtime.processes import from_first_process
+from mmnmt.training.run_folder import BEST
 from mmnmt.translator import Translator
 from mmnmt.tuning.length_ratio import DEFAULT_RATIOS, LengthUnit
 from mmnmt.tuning.tuner import Goal
@@ -43,12 +43,11 @@ class LengthRatio(Callback):
         tuned = translator.tune(sources, references, **vars(self.goal))
 
         def store() -> None:
-            if trainer.is_global_zero:
-                checkpoint = read_checkpoint(path, mapped=False)
-                checkpoint["mmnmt"]["word_penalty"] = tuned.word_penalty
-                write_checkpoint(checkpoint, path)
+            checkpoint = read_checkpoint(path, mapped=False)
+            checkpoint["mmnmt"]["word_penalty"] = tuned.word_penalty
+            write_checkpoint(checkpoint, path)
 
-        from_every_process(store)
+        from_first_process(store)
         for logger in trainer.loggers:
             metrics = {"word_penalty": tuned.word_penalty, "tuned_length_ratio": tuned.length_ratio}
             logger.log_metrics(metrics, trainer.global_step)

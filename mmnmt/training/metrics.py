@@ -7,7 +7,7 @@ from torch import Tensor
 from torchmetrics import Metric
 
 from mmnmt.evaluation.scores import bleu_metric
-from mmnmt.text.pipeline import WordRules
+from mmnmt.text.tokenizer import Tokenizer
 
 
 class DevScores(Metric):
@@ -15,7 +15,7 @@ class DevScores(Metric):
     loss: Tensor
     counts: Tensor
 
-    def __init__(self, target: WordRules) -> None:
+    def __init__(self, target: Tokenizer) -> None:
         super().__init__()
         self._bleu = bleu_metric(target.language, target.pretokenized)
         self.add_state("loss", torch.zeros(()), dist_reduce_fx="sum")

@@ -1,25 +1,33 @@
-"""The LightningModule that trains one model."""
+"""The LightningModule: it trains one model, and translates with that or with a whole system."""
 
 import os
 import secrets
+from collections.abc import Sequence
 from contextlib import nullcontext
-from typing import Any, Literal
+from copy import deepcopy
+from functools import partial
+from pathlib import Path
+from typing import Any, Literal, Self
 
 import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor
 
-from mmnmt.checkpoint import describe, storable_settings
-from mmnmt.decoding import Greedy
-from mmnmt.decoding.hypothesis import Source
+from mmnmt.checkpoint import describe, load_model, storable_settings
+from mmnmt.decoding import Hypothesis, Source
+from mmnmt.decoding.model import Direction, Model, reorder
 from mmnmt.errors import require_range
-from mmnmt.networks.contract import Architecture
-from mmnmt.networks.kernels import has_bfloat16
-from mmnmt.networks.lstm import Lstm
-from mmnmt.networks.model import Direction, Model
+from mmnmt.networks import Architecture, Lstm
+from mmnmt.runtime.layers import accelerate
+from mmnmt.runtime.linear import deferring_weight_gradients
+from mmnmt.runtime.products import has_bfloat16
+from mmnmt.runtime.shortlist import Columns
+from mmnmt.search.beam import BeamSearch
+from mmnmt.search.ensemble import Ensemble
+from mmnmt.search.length import LengthScore
+from mmnmt.search.ranking import ByScore
 from mmnmt.text.pipeline import TextPipeline
-from mmnmt.text.subwords import PAD
 from mmnmt.training.data import Batch, CorpusData, DevBatch, TrainingBatch
 from mmnmt.training.loss import cross_entropy
 from mmnmt.training.metrics import DevScores
@@ -28,10 +36,20 @@ from mmnmt.training.schedules import Halving, Schedule
 from mmnmt.translator import Translator
 
 
+class Predictions(list[list[Hypothesis]]):
+    def to(self, *_: Any, **__: Any) -> Self:
+        """Lightning would otherwise search every hypothesis for tensors to move."""
+        return self
+
+
 class TranslationModule(LightningModule):
+    translator: Translator  # what `predict_step` runs
+    n_best: int | None = None  # hypotheses for each sentence; by default all that the decoder finds
+    shares_batches = False  # every process gets the same batches, and decodes a part of each
+
     def __init__(
         self,
-        text: TextPipeline,
+        text: TextPipeline | None,
         direction: Direction = "l2r",
         network: Architecture = Lstm(),  # noqa: B008
         optimizer: Optimizer = Sgd(),  # noqa: B008
@@ -44,7 +62,7 @@ class TranslationModule(LightningModule):
         """One translation model and its recipe. The defaults are the paper's.
 
         Args:
-            text: The corpus's text pipeline.
+            text: The corpus's text pipeline. None for a module with no network, as `from_translator` makes.
             direction: l2r writes the target in reading order, and r2l writes the last subword first. It has
                 nothing to do with a script's direction: translations always come out in reading order.
             network: Lstm, Transformer or a plug-in's class, with its sizes.
@@ -59,13 +77,36 @@ class TranslationModule(LightningModule):
         require_range("label_smoothing", label_smoothing, 0, 0.99)
         require_range("max_gradient_norm", max_gradient_norm, 0)
         storable_settings(network)  # refuses now what a checkpoint could not hold
-        self.text, self.direction, self.architecture = text, direction, network
+        self.direction, self.architecture = direction, network
         self.optimizer, self.schedule, self.loss_per = optimizer, schedule, loss_per
         self.label_smoothing, self.max_gradient_norm = label_smoothing, max_gradient_norm
         self.prefer_bfloat16 = prefer_bfloat16
         self.seed = int(os.environ.get("PL_GLOBAL_SEED", secrets.randbits(32)))  # set by seed_everything
-        self.network = network.build(*text.sizes)
-        self.dev_scores = DevScores(text.target.rules)
+        self.word_penalty: float | None = None
+        self.decoding: dict[str, Any] | None = None  # options for a translator of its own weights
+        if text:
+            self.text, self.decoding = text, {}
+            self.network = accelerate(network.build(*text.sizes))
+            self.dev_scores = DevScores(text.target)
+
+    @classmethod
+    def load_from_checkpoint(  # type: ignore[override]
+        cls, checkpoint_path: str | Path, map_location: Any = None, **decoding: Any
+    ) -> Self:
+        """`decoding` holds options of `Translator.load`, such as `decoder` and `fast`."""
+        model = load_model(Path(checkpoint_path))
+        assert model.architecture
+        module = cls(model.text, model.direction, model.architecture)
+        module.network.load_state_dict(model.load_network().state_dict())
+        module.shortlist, module.word_penalty, module.decoding = model.shortlist, model.word_penalty, decoding
+        return module.to(map_location or "cpu")
+
+    @classmethod
+    def from_translator(cls, translator: Translator) -> Self:
+        """A module that only predicts, with any system: an ensemble, a reranker."""
+        module = cls(None)
+        module.translator = translator
+        return module
 
     @property
     def data(self) -> CorpusData:
@@ -73,14 +114,15 @@ class TranslationModule(LightningModule):
 
     def setup(self, stage: str) -> None:
         self.seed = self.trainer.strategy.broadcast(self.seed)  # given none, each process drew its own
+        if stage == "fit":
+            self.shortlist, self.word_penalty = self.data.corpus.shortlist, None
 
     def loss(self, batch: Batch, smoothing: float = 0.0, scale: float = 1.0) -> Tensor:
         """Summed over the target's tokens, EOS included."""
-        hidden, _ = self.network.advance(batch.target[:, :-1], self.network.start(batch.source))
-        following = batch.target[:, 1:].flatten()
-        real = (following != PAD).nonzero()[:, 0]
-        logits = self.network.logits(hidden.flatten(0, 1).index_select(0, real))
-        return cross_entropy(logits, following[real], smoothing) * scale
+        state = self.network.start(batch.source, batch.source_mask)
+        hidden, _ = self.network.advance(batch.target[:, :-1], state)
+        logits = self.network.logits(hidden.flatten(0, 1).index_select(0, batch.predicted))
+        return cross_entropy(logits, batch.target[:, 1:].flatten()[batch.predicted], smoothing) * scale
 
     def on_train_batch_start(self, batch: TrainingBatch, batch_idx: int) -> None:
         # Dropout follows from the position in the run, so a checkpoint needs no random state.
@@ -98,7 +140,8 @@ class TranslationModule(LightningModule):
         parts = self.trainer.world_size * self.trainer.accumulate_grad_batches
         divisor = batch.update_sentences if self.loss_per == "sentence" else batch.update_tokens
         is_mixed = self.prefer_bfloat16 and has_bfloat16(self.device)
-        with torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext():
+        precision = torch.autocast(self.device.type, torch.bfloat16) if is_mixed else nullcontext()
+        with precision, deferring_weight_gradients(self.network):
             loss = self.loss(batch.pairs, self.label_smoothing, 0.0 if batch.is_filler else parts / divisor)
         self.log("train_loss", loss.detach() * divisor / batch.update_tokens, prog_bar=True, batch_size=1)
         self.log("rate", self.rate, batch_size=1)
@@ -121,22 +164,15 @@ class TranslationModule(LightningModule):
         if batch.pairs is None:
             self.dev_scores.update(torch.zeros((), device=self.device), 0, [], [])
             return {"translations": {}}
-        corpus = self.data.corpus
-        model = Model(
-            "the model in training", self.text, self.direction, corpus.shortlist, lambda _: self.network, 0.0
-        )
-        # A set limit: an early model that rambles deserves no warning. It must not follow the batch.
-        decoder = Greedy(max_length=2 * max(int(side.lengths.max()) for side in corpus.dev))
-        translator = Translator.load([model], decoder, batch_size=len(batch.lines), device=str(self.device))
-        best = [
-            found[0]
-            for found in translator.decode([Source(corpus.dev_text[n][0], n) for n in batch.lines], 1)
-        ]
-        subwords = int(corpus.dev[1].lengths[batch.lines].sum()) + len(batch.lines)  # each has an EOS
-        texts = [entry.text for entry in best]
-        self.dev_scores.update(
-            self.loss(batch.pairs), subwords, texts, [corpus.dev_text[n][1] for n in batch.lines]
-        )
+        corpus, target, pairs = self.data.corpus, self.text.target, batch.pairs
+        constraints = Columns(target).constraints(1, self.device)
+        greedy = BeamSearch(Ensemble([self.network], [1]), ByScore(LengthScore()), constraints, width=1)
+        # An early model rambles, so it has a tight limit. That must not follow the batch.
+        limits = np.full(len(batch.lines), 2 * max(side.lengths.max() for side in corpus.dev))
+        found = greedy.run([(pairs.source, pairs.source_mask)], pairs.source[:, 0], limits)
+        texts = [target.decode(reorder(own[0].tokens, self.direction)) if own else "" for own in found]
+        references = [corpus.dev_text[line][1] for line in batch.lines]
+        self.dev_scores.update(self.loss(pairs), len(pairs.predicted), texts, references)
         return {"translations": dict(zip(batch.lines, texts, strict=True))}
 
     def on_validation_epoch_end(self) -> None:
@@ -154,10 +190,26 @@ class TranslationModule(LightningModule):
             self.dev_scores.reset()
         return scores
 
+    def on_predict_start(self) -> None:
+        if self.decoding is not None:  # a copy, since decoding packs the weights
+            weights = partial(deepcopy, self.network)
+            model = Model("the module", self.text, self.direction, self.shortlist, weights, self.word_penalty)
+            self.translator = Translator.load([model], **self.decoding)
+        self.translator.place(self.device, shared=self.shares_batches)
+
+    def predict_step(self, batch: Sequence[Any], batch_idx: int = 0, dataloader_idx: int = 0) -> Predictions:
+        """The decoder's hypotheses for each sentence, best first. A `Source` brings its own line number."""
+        translator = self.translator
+        n_best = self.n_best or translator.decoder.list_size(translator.system)
+        is_numbered = isinstance(batch, list) and all(isinstance(sentence, Source) for sentence in batch)
+        return Predictions((translator.decode if is_numbered else translator.n_best)(batch, n_best))
+
+    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
+        is_text = isinstance(batch, list)
+        return batch if is_text else super().transfer_batch_to_device(batch, device, dataloader_idx)
+
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["mmnmt"] = describe(
-            self.architecture, self.text, self.data.corpus.shortlist, self.direction
-        )
+        checkpoint["mmnmt"] = describe(self.architecture, self.text, self.shortlist, self.direction)
         checkpoint["mmnmt"]["training"] = self.recipe()
 
     def recipe(self) -> dict[str, Any]:

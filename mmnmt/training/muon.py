@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from mmnmt.networks.kernels import has_bfloat16, product
+from mmnmt.runtime.products import has_bfloat16, product
 
 _MOMENTUM = 0.95
 _NEWTON_SCHULZ_STEPS = 4

@@ -6,8 +6,8 @@ from typing import Any
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.loggers import WandbLogger
 
-from mmnmt.decoding.processes import from_every_process
 from mmnmt.log import log
+from mmnmt.runtime.processes import from_every_process
 
 _SAMPLES = 10
 

@@ -64,7 +64,7 @@ class StayStopped(Callback):
 def load_for_finetuning(module: TranslationModule, path: Path) -> None:
     checkpoint = read_checkpoint(path)
     entry = checkpoint["mmnmt"]
-    if stored_text(checkpoint, path).to_plain() != module.text.to_plain():
+    if stored_text(checkpoint, path).fingerprint != module.text.fingerprint:
         raise UserError(
             f"the corpus has another text pipeline than {path}: prepare it with --text_from {path}"
         )

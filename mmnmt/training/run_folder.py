@@ -8,10 +8,10 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from lightning import Callback, LightningModule, Trainer
 
-from mmnmt.decoding.processes import from_every_process
 from mmnmt.errors import UserError
 from mmnmt.files import remove_drafts, write_whole
 from mmnmt.log import log
+from mmnmt.runtime.processes import from_first_process
 
 BEST, LAST, EPOCH = "best.ckpt", "last.ckpt", "epoch-{}.ckpt"
 _OWN_LAST = Path("last")
@@ -86,7 +86,7 @@ class RunFolder(Callback):
 
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
         # Only now has every option been accepted.
-        from_every_process(lambda: self._begin() if trainer.is_global_zero else None)
+        from_first_process(self._begin)
 
     def on_fit_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if trainer.strategy.broadcast(self.current != self.path):

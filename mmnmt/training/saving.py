@@ -7,8 +7,8 @@ from typing import Any, Literal
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
-from mmnmt.decoding.processes import from_every_process
 from mmnmt.errors import UserError, require_range
+from mmnmt.runtime.processes import from_every_process
 from mmnmt.training.checkpoint_io import WholeCheckpointIO
 from mmnmt.training.divergence import require_finite_weights
 from mmnmt.training.run_folder import BEST, EPOCH, LAST, RunFolder, epoch_checkpoints

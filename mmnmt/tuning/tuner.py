@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, get_args
 from mmnmt.errors import UserError, require_range
 from mmnmt.evaluation.scores import AdditiveScore, MetricName
 from mmnmt.log import log
-from mmnmt.text.pipeline import Side
+from mmnmt.text.tokenizer import Tokenizer
 from mmnmt.tuning.length_ratio import DEFAULT_RATIOS, LengthUnit, find_word_penalty
 from mmnmt.tuning.mert import CandidatePool, Setting
 
@@ -66,13 +66,13 @@ class Trial:
 def tune(
     decode: Callable[[Setting], Sequence[Sequence["Hypothesis"]]],
     references: Sequence[str],
-    target: Side,
+    target: Tokenizer,
     weights: dict[str, float],
     goal: Goal,
 ) -> Trial:
     """`decode` gives dev's n-best lists, in `target`'s subwords. `weights` are a reranker's to start from."""
-    bleu = AdditiveScore("bleu", references, target.rules)
-    metric = AdditiveScore("chrf", references, target.rules) if goal.maximize == "chrf" else bleu
+    bleu = AdditiveScore("bleu", references, target)
+    metric = AdditiveScore("chrf", references, target) if goal.maximize == "chrf" else bleu
     reference_subwords = sum(map(len, target.encode(references)))
     pool = CandidatePool(len(references))
     trials: list[Trial] = []

@@ -9,10 +9,11 @@ from typing import TypeVar, get_args
 import torch
 from torch import distributed
 
-from mmnmt.decoding.processes import from_every_process
 from mmnmt.errors import UserError, require_range
-from mmnmt.networks.model import Placement
-from mmnmt.networks.packed import Precision, fastest_precision
+from mmnmt.networks.contract import Network
+from mmnmt.runtime.layers import accelerate
+from mmnmt.runtime.packed import Precision, fastest_precision, pack
+from mmnmt.runtime.processes import from_every_process
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -43,9 +44,20 @@ class Execution:
             )
 
     @property
-    def placement(self) -> Placement:
+    def uses_shortlist(self) -> bool:
+        return self.fast if self.shortlist is None else self.shortlist
+
+    @property
+    def weight_format(self) -> tuple[Precision, bool, torch.device]:
+        """All that `prepare` depends on."""
         precision = self.precision or (fastest_precision(self.device) if self.fast else "float32")
-        return Placement(self.device, precision, self.fast if self.shortlist is None else self.shortlist)
+        return precision, self.uses_shortlist, self.device
+
+    def prepare(self, network: Network) -> Network:
+        """Make a fresh network ready to decode, and for nothing else."""
+        network.eval().requires_grad_(False).to(self.device, torch.float32)
+        pack(accelerate(network), *self.weight_format)
+        return network
 
     @property
     def prune_gap(self) -> float:

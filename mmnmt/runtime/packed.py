@@ -12,8 +12,9 @@ from torch.nn import functional
 
 from mmnmt.errors import UserError
 from mmnmt.networks.contract import Network
-from mmnmt.networks.kernels import has_bfloat16, has_onednn, product
-from mmnmt.networks.linear import Linear, Projection
+from mmnmt.runtime.layers import FastLstmNetwork
+from mmnmt.runtime.linear import DeferredLinear
+from mmnmt.runtime.products import has_bfloat16, has_onednn, product
 
 Precision = Literal["float32", "bfloat16", "int8"]
 
@@ -27,17 +28,16 @@ def fastest_precision(device: torch.device) -> Precision:
     return "int8" if has_int8(device) else "bfloat16" if has_bfloat16(device) else "float32"
 
 
-def pack(network: Network, precision: Precision, keep_output_rows: bool) -> None:
-    """Replace every `Linear`. The network can then no longer be trained, moved or saved.
+def pack(network: Network, precision: Precision, keep_output_rows: bool, device: torch.device) -> None:
+    """Replace every `nn.Linear`. The network can then no longer be trained, moved or saved.
 
     A shortlist needs `keep_output_rows`, since rows cannot be picked out of a packed matrix.
     """
-    device = next(network.parameters()).device
     if precision == "int8" and not has_int8(device):
         raise UserError("int8 runs on x86 processors only: use --precision float32 or bfloat16")
-    bounds = network.input_bounds() if precision == "int8" else {}
+    bounds = network.input_bounds() if precision == "int8" and isinstance(network, FastLstmNetwork) else {}
     for name, layer in list(network.named_modules()):
-        if isinstance(layer, Linear):
+        if isinstance(layer, DeferredLinear):
             bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias.clone()
             packed: PackedLinear
             # Measuring a narrow layer's inputs costs more than int8 saves over bfloat16.
@@ -74,11 +74,8 @@ class PackedLinear(nn.Module, ABC):
             outputs = self._apply_to(rows)
         return outputs if inputs.ndim == 2 else outputs.unflatten(0, inputs.shape[:-1])
 
-    def unrolled(self) -> Projection:
-        return self.forward
-
     def subset(self, outputs: Tensor) -> "PackedLinear":
-        """A layer with only these logits. The first, which is PAD's, stands for all that are left out.
+        """A layer with only these logits. The first stands for all that are left out.
 
         Without it a softmax would hand their probability to the others, and so favour longer sentences.
         Their mean logit plus the logarithm of their number is a lower bound on their share.

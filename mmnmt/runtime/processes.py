@@ -1,7 +1,7 @@
 """Keeping the processes of a group in step, mistakes included."""
 
 from collections.abc import Callable
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from torch import distributed
 
@@ -25,3 +25,9 @@ def from_every_process(work: Callable[[], Result]) -> list[Result]:
         if isinstance(outcome, Exception):
             raise outcome
     return outcomes
+
+
+def from_first_process(work: Callable[[], Result]) -> Result:
+    """Only the first process does the work, and all get its result or its failure."""
+    is_first = not (distributed.is_available() and distributed.is_initialized() and distributed.get_rank())
+    return cast(Result, from_every_process(lambda: work() if is_first else None)[0])

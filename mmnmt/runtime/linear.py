@@ -1,36 +1,45 @@
 """A linear layer whose weight gradient is one large product, however often a time loop calls it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from mmnmt.networks.kernels import product
+from mmnmt.runtime.products import product
 
-Projection = Callable[[Tensor], Tensor]
 _Tape = list[tuple[Tensor, Tensor]]  # each call's inputs and output gradients
 
 
-class Linear(nn.Module):
-    def __init__(self, inputs: int, outputs: int, bias: bool = True) -> None:
-        super().__init__()
-        self.weight = nn.Parameter(torch.empty(outputs, inputs))
-        self.bias = nn.Parameter(torch.empty(outputs)) if bias else None
+class DeferredLinear(nn.Linear):
+    taped: Callable[[Tensor], Tensor] | None = None
 
     def forward(self, rows: Tensor) -> Tensor:
-        return self.unrolled()(rows)
+        if self.taped:
+            return self.taped(rows)
+        return super().forward(rows) if torch.is_grad_enabled() else product(rows, self.weight, self.bias)
 
-    def unrolled(self) -> Projection:
-        """The layer as a function to call at every step of one forward pass."""
+    def start_tape(self) -> None:
         device = self.weight.device.type
         dtype = torch.get_autocast_dtype(device) if torch.is_autocast_enabled(device) else self.weight.dtype
         weight, bias = self.weight.to(dtype), None if self.bias is None else self.bias.to(dtype)
-        if not torch.is_grad_enabled():
-            return lambda rows: product(rows.to(dtype), weight, bias)
         tape: _Tape = []
         link = _WeightGradient.apply(weight, bias, tape)
-        return lambda rows: _Call.apply(rows.to(dtype), link, weight.detach(), bias, tape)
+        self.taped = lambda rows: _Call.apply(rows.to(dtype), link, weight.detach(), bias, tape)
+
+
+@contextmanager
+def deferring_weight_gradients(network: nn.Module) -> Iterator[None]:
+    """Around one forward pass."""
+    layers = [layer for layer in network.modules() if isinstance(layer, DeferredLinear)]
+    try:
+        for layer in layers:
+            layer.start_tape()
+        yield
+    finally:
+        for layer in layers:
+            layer.taped = None
 
 
 class _Call(torch.autograd.Function):

@@ -1,0 +1,1 @@
+"""What makes networks and search fast, from outside: kernels, packing, shortlists, threads."""

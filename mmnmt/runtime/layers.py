@@ -1,0 +1,102 @@
+"""Faster forms of a network's layers. Each is a subclass with the same weights and the same results."""
+
+import math
+from itertools import groupby
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+from mmnmt.networks.contract import Network
+from mmnmt.networks.lstm import LstmNetwork, LstmState
+from mmnmt.networks.transformer import Attention
+from mmnmt.runtime.linear import DeferredLinear
+
+_MINUS_ONE = torch.tensor(-1.0)
+
+
+class FastTanh(nn.Tanh):
+    def forward(self, values: Tensor) -> Tensor:
+        if not values.is_cpu or values.dtype != torch.float32:
+            return values.tanh()
+        # 2 sigmoid(2x) - 1: torch vectorises sigmoid itself, but leaves tanh to MKL.
+        return torch.add(_MINUS_ONE, (values + values).sigmoid_(), alpha=2)
+
+
+class FastDropout(nn.Dropout):
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.p):
+            return values
+        if not values.is_cpu:
+            return super().forward(values)
+        # Drawing is the cost, so each 64-bit draw decides four units.
+        draws = torch.empty(math.ceil(values.numel() / 4), dtype=torch.int64).random_(-(2**63), None)
+        units = draws.view(torch.int16)[: values.numel()].view(values.shape)
+        keep = units.float().sub_(round(self.p * 2**16) - 2**15 - 1).clamp_(0, 1)
+        return values * keep.div_(1 - self.p).to(values.dtype)
+
+
+class FastAttention(Attention):
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
+        if not queries.is_cpu:
+            return super().attend(queries, keys, values, mask)
+        # torch's fused kernel is made for long sequences, and its bfloat16 form is seven times slower here.
+        with torch.autocast("cpu", enabled=False):
+            queries, keys, values = queries.float() * queries.shape[3] ** -0.5, keys.float(), values.float()
+            if queries.shape[2] == 1 and mask is None:  # thousands of tiny products cost more than plain sums
+                queries, keys, values = (part.permute(2, 0, 1, 3) for part in (queries, keys, values))
+                weights = (keys * queries).sum(dim=3).softmax(dim=0)  # (T, N, A)
+                return (values * weights[..., None]).sum(dim=0)[:, :, None]
+            scores = keys @ queries.mT  # keys first: softmax is slow along a short last axis
+            return (scores if mask is None else scores + mask.mT).softmax(dim=2).mT @ values
+
+
+class FastLstmNetwork(LstmNetwork):
+    """A CPU pays for arithmetic, so it skips equal rows. A GPU would pay more for finding them."""
+
+    def encode(self, embedded: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        if not embedded.is_cpu:
+            return super().encode(embedded, lengths)
+        # Neighbours of equal length go through together: that needs no packing, which is slow on CPUs.
+        parts, first = [], 0
+        for length, run in groupby(lengths.tolist()):
+            last = first + len(list(run))
+            states, (hidden, cells) = self.encoder(embedded[:length, first:last])
+            parts.append((functional.pad(states, (0, 0, 0, 0, 0, len(embedded) - length)), hidden, cells))
+            first = last
+        states, hidden, cells = (torch.cat(part, dim=1) for part in zip(*parts, strict=True))
+        return states, hidden, cells
+
+    def token_gates(self, tokens: Tensor) -> Tensor:
+        if not tokens.is_cpu or (self.training and self.embedding_dropout.p):
+            return super().token_gates(tokens)
+        distinct, places = tokens.unique(return_inverse=True)
+        return functional.embedding(places, super().token_gates(distinct))
+
+    def recurrent_gates(self, before: list[Tensor], state: LstmState) -> list[Tensor]:
+        if state.selection is None or not before[0].is_cpu:
+            return super().recurrent_gates(before, state)
+        # Hypotheses with one parent have the same step before.
+        groups = np.unique(state.selection.parents.numpy(), return_index=True, return_inverse=True)
+        firsts, places = map(torch.from_numpy, groups[1:])
+        gates = super().recurrent_gates([rows.index_select(0, firsts) for rows in before], state)
+        return [rows.index_select(0, places) for rows in gates]
+
+    def input_bounds(self) -> dict[nn.Module, float]:
+        """The largest magnitude that each layer's input can have, which int8 then need not measure."""
+        # Every input but the embeddings has come through a tanh.
+        bounds: dict[nn.Module, float] = {own: 1.0 for own in self.modules() if isinstance(own, nn.Linear)}
+        return bounds | {self.from_below[0]: float(self.target_embedding.abs().max())}
+
+
+_FASTER: dict[type, type] = {
+    kind.__mro__[1]: kind for kind in (FastTanh, FastDropout, FastAttention, FastLstmNetwork, DeferredLinear)
+}
+
+
+def accelerate(network: Network) -> Network:
+    """Change each layer's class in place. A user's own subclasses stay as they are."""
+    for layer in network.modules():
+        layer.__class__ = _FASTER.get(type(layer), type(layer))
+    return network

@@ -1,0 +1,31 @@
+"""Matrix products by the fastest library that the device has."""
+
+from functools import cache
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+
+
+def has_onednn(tensor: Tensor) -> bool:
+    return tensor.is_cpu and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+
+
+@cache
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether bfloat16 products run in hardware. Emulated, they are many times slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return (
+        device.type == "cpu"
+        and torch.backends.mkldnn.is_available()
+        and torch.cpu._is_avx512_bf16_supported()
+    )
+
+
+def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`rows @ weight.T + bias`, with no gradient. On AMD processors oneDNN is over twice as fast as MKL."""
+    suits = rows.dtype == torch.float32 or (rows.dtype == torch.bfloat16 and rows.is_contiguous())
+    if suits and has_onednn(rows) and (rows.dtype == torch.float32 or has_bfloat16(rows.device)):
+        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+    return functional.linear(rows, weight, bias)

@@ -1,0 +1,1 @@
+"""Beam search, sampling and forced scoring, on tensors alone: no text, files or processes."""
