@@ -1,6 +1,7 @@
 """Which models may be combined, and what reranking computes."""
 
 import pytest
+from conftest import tiny_fit
 from toys import (
     END,
     enumerate_all,
@@ -148,6 +149,17 @@ def test_pooling_ranks_the_union_of_both_directions_lists(low_memory):
         assert entry.log_probability == pytest.approx(log_probability(backward, words[::-1]), abs=1e-4)
         mean = (entry.log_probability + log_probability(forward, words)) / 2
         assert entry.total == pytest.approx(mean + len(words) + 1, abs=1e-4)
+
+
+def test_teams_of_any_vocabulary_propose_and_score(run, mmnmt, tmp_path):
+    assert mmnmt(*run.prepare(tmp_path / "corpus", "--vocab_size", 40)).status == 0
+    assert mmnmt(*tiny_fit(tmp_path / "corpus", tmp_path, "--seed_everything", 0)).status == 0
+    paths, source = [run.l2r, tmp_path / "best.ckpt"], ["母は今日頭痛があります。"]
+    alone = [Translator.load(path, Beam(beam_size=3), word_penalty=0) for path in paths]
+    (found,) = Translator.load(paths, BidirectionalRerank(beam_size=3), word_penalty=0).n_best(source, 6)
+    assert {entry.text for entry in found} == {e.text for own in alone for e in own.n_best(source, 3)[0]}
+    scores = [own.score(source, [found[0].text])[0] for own in alone]
+    assert [found[0].features["l2r"], found[0].features["l2r_2"]] == pytest.approx(scores, abs=1e-4)
 
 
 def test_low_memory_holds_one_direction_at_a_time():

@@ -53,8 +53,8 @@ def test_the_example_translates_with_its_plugin_and_is_refused_without(run, mmnm
     lines = mmnmt(*predict, "--plugins", EXAMPLE).lines
     assert sum(map(str.__eq__, lines, run.dev_en.read_text().splitlines())) >= 18
     system = Translator.load(trained / "best.ckpt").system
-    network, ids = system.models[0].network(system.execution.placement), torch.tensor([[5]])
-    assert float(network.advance(ids, network.start(ids))[0].norm()) == pytest.approx(8)
+    network, ids = system.models[0].network(system.execution), torch.tensor([[5]])
+    assert float(network.advance(ids, network.start(ids, ids > 0))[0].norm()) == pytest.approx(8)
 
 
 def test_average_takes_the_plugin(mmnmt, trained, tmp_path):
@@ -125,7 +125,7 @@ def test_a_buffer_that_is_not_stored_is_computed_on_loading(run, mmnmt, tmp_path
     ]
     assert mmnmt(*plugin_fit(run, tmp_path, *lines)).status == 0
     system = Translator.load(tmp_path / "run/best.ckpt").system
-    assert system.models[0].network(system.execution.placement).positions.tolist() == [0, 1, 2]
+    assert system.models[0].network(system.execution).positions.tolist() == [0, 1, 2]
 
 
 def test_a_missing_plugin_is_one_line(run, mmnmt, tmp_path):

@@ -4,6 +4,7 @@ import itertools
 import math
 import random
 
+import numpy as np
 import pytest
 import sacrebleu
 import yaml
@@ -230,3 +231,58 @@ def test_mbr_weighs_samples_by_importance_and_not_by_probability():
         weight * sacrebleu.sentence_chrf(found[0].text, [text]).score for text, weight in weights.items()
     )
     assert found[0].total == pytest.approx(total / sum(weights.values()), abs=1e-3)
+
+
+def test_a_target_to_source_model_reranks_in_predict_and_tune(run, mmnmt, reverse, tmp_path):
+    models, given = ["--models", run.l2r, reverse], ["--input", write_lines(tmp_path / "input", SOURCES[:1])]
+    mmnmt("predict", *models, *given).refused("--source_lang")
+    models += ["--source_lang", "ja"]
+    mmnmt("predict", *models, *given, "--decoder", "beam").refused("can only rerank")
+    for entry in map(
+        NbestEntry.parse, mmnmt("predict", *models, *given, "--n_best", 3, "--word_penalty", 0).lines
+    ):
+        (expected,) = Translator.load(reverse).score([entry.text], SOURCES[:1])
+        assert entry.total == pytest.approx((entry.features["l2r"] + expected) / 2, abs=1e-4)
+    tune = ["--dev", run.dev_ja, run.dev_en, "--maximize", "bleu", "--out", tmp_path / "system.yaml"]
+    assert mmnmt("tune", *models, *tune).status == 0
+    stored = yaml.safe_load((tmp_path / "system.yaml").read_text())
+    assert stored["decoder"]["feature_weights"].keys() == {"l2r", "reverse_l2r"}
+    assert mmnmt("predict", "--config", tmp_path / "system.yaml", *given).lines == ["I have a fever."]
+
+
+def test_score_takes_both_directions(run, mmnmt):
+    def scores(*options):
+        return np.array(mmnmt("score", "--source", run.dev_ja, "--target", run.dev_en, *options).lines, float)
+
+    both = scores("--models", run.l2r, run.r2l, "--weights", 3, 1, "--word_penalty", 2)
+    assert both == pytest.approx(
+        (3 * scores("--models", run.l2r) + scores("--models", run.r2l)) / 4, abs=1e-4
+    )
+
+
+def shared_letters(candidates, references):
+    return [[len(set(one) & set(other)) for other in references] for one in candidates]
+
+
+def test_mbr_takes_a_pooled_list_and_a_users_utility():
+    forward, backward = {"ab": 0.5, "bc": 0.3, "cd": 0.2}, {"ab": 0.1, "bc": 0.4, "cd": 0.5}
+    models = [table_model(list(forward), {"": forward}), table_model(list(forward), {"": backward}, "r2l")]
+    decoder = MinimumBayesRisk(beam_size=2, pool=True, utility=shared_letters)
+    found = Translator.load(models, decoder, word_penalty=0).n_best(["x"], 4)[0]
+    masses = [math.sqrt(forward[text] * backward[text]) for text in forward]
+    expected = np.average(shared_letters(forward, forward), axis=1, weights=masses)
+    assert {entry.text: entry.total for entry in found} == pytest.approx(
+        dict(zip(forward, expected, strict=True))
+    )
+
+
+def test_a_utility_comes_from_a_plug_in_and_into_a_system_file(run, mmnmt, tmp_path):
+    plugin = write_lines(
+        tmp_path / "mine.py",
+        ["def longer(ours, theirs):", "    return [[len(own)] * len(theirs) for own in ours]"],
+    )
+    options = ["--plugins", plugin, "--decoder", "mbr", "--decoder.utility", "mmnmt_plugin_mine.longer"]
+    tune = ["tune", "--models", run.l2r, "--dev", run.dev_ja, run.dev_en, "--out", tmp_path / "system.yaml"]
+    assert mmnmt(*tune, *options).status == 0
+    lines = mmnmt("predict", "--config", tmp_path / "system.yaml", "--input", run.dev_ja, "--n_best", 1).lines
+    assert all(entry.total == pytest.approx(len(entry.text)) for entry in map(NbestEntry.parse, lines))

@@ -167,7 +167,9 @@ def test_tokens_samples_and_scores_stay_whole(run):
     ],
 )
 def test_input_unlike_the_training_text_is_announced_once(caplog, languages, pretokenized, usual, unusual):
-    translator = Translator.load([random_lstm(pipeline("abc", [" ."], languages, pretokenized), 0)])
+    text = pipeline("abc", [" ", ".", " ."], languages, pretokenized)
+    text.source.subwords.merges.append((" ", "."))
+    translator = Translator.load([random_lstm(text, 0)])
     translator.translate([usual] * 2)
     assert "does not look like" not in caplog.text
     for _ in range(2):

@@ -30,7 +30,7 @@ def learn(language, lines, make=WordRules.for_target, **options):
     if rules.spaced and not rules.pretokenized:
         rules = replace(rules, truecaser=Truecaser.learn(lines, ["Mr"], rules.language))
     words = [WORD_BREAK.join(rules.split(line)) for line in lines * 3]
-    return BpeTokenizer.from_json(BpeTokenizer(rules, Subwords.learn(lambda: words, 500)).json)
+    return BpeTokenizer.from_json(BpeTokenizer(rules, Subwords.learn(lambda: words, 500)).to_json())
 
 
 SIDES = {

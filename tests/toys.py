@@ -112,7 +112,7 @@ def random_members(kind, text, count, direction="l2r"):
         kind, [random_transformer, random_lstm]
     )
     return [
-        makers[seed % len(makers)](text, seed + 1, direction, layers=2 - seed % 2) for seed in range(count)
+        makers[seed % len(makers)](text, seed + 2, direction, layers=2 - seed % 2) for seed in range(count)
     ]
 
 

@@ -57,10 +57,11 @@ def _write_model(model: Exported, folder: Path) -> None:
         for depth, layer in enumerate(half.layer):
             parts = [layer.self_attention.layer_norm, *layer.self_attention.linear]
             parts += [layer.ffn.layer_norm, layer.ffn.linear_0, layer.ffn.linear_1]
-            names = ["own_norm", "to_own", "from_own", "inner_norm", "widen", "narrow"]
+            names = [f"self_attention.{name}" for name in ("norm", "to_qkv", "out")]
+            names += [f"feed_forward.{name}" for name in ("norm", "up", "down")]
             if side == "target":
                 parts += [layer.attention.layer_norm, *layer.attention.linear[::2]]
-                names += ["source_norm", "to_source", "from_source"]
+                names += [f"cross_attention.{name}" for name in ("norm", "to_queries", "out")]
                 fill(layer.attention.linear[1], f"to_memory.{depth}")
             for part, name in zip(parts, names, strict=True):
                 fill(part, f"{side}_layers.{depth}.{name}")

@@ -31,16 +31,16 @@ _OUTER_PARTS = {
     "output": "generator",
 }
 _LAYER_PARTS = {
-    "own_norm": "input_layernorm",
-    "to_own": "self_attn.linear_query self_attn.linear_keys self_attn.linear_values",
-    "from_own": "self_attn.final_linear",
-    "source_norm": "precontext_layernorm",
-    "to_source": "context_attn.linear_query",
+    "self_attention_norm": "input_layernorm",
+    "self_attention_to_qkv": "self_attn.linear_query self_attn.linear_keys self_attn.linear_values",
+    "self_attention_out": "self_attn.final_linear",
+    "cross_attention_norm": "precontext_layernorm",
+    "cross_attention_to_queries": "context_attn.linear_query",
     "to_memory": "context_attn.linear_keys context_attn.linear_values",
-    "from_source": "context_attn.final_linear",
-    "inner_norm": "post_attention_layernorm",
-    "widen": "mlp.gate_up_proj",
-    "narrow": "mlp.down_proj",
+    "cross_attention_out": "context_attn.final_linear",
+    "feed_forward_norm": "post_attention_layernorm",
+    "feed_forward_up": "mlp.gate_up_proj",
+    "feed_forward_down": "mlp.down_proj",
 }
 
 
@@ -115,9 +115,15 @@ def _transformer(ours: dict[str, torch.Tensor]) -> dict[str, torch.Tensor]:
         *place, part, kind = (
             re.sub(r"to_memory\.(\d+)", r"target_layers.\1.to_memory", name)
             .replace("_embedding", "_embedding.weight")
+            .replace("attention.", "attention_")
+            .replace("feed_forward.", "feed_forward_")
             .split(".")
         )
-        if part.endswith("norm") or part in ("from_own", "from_source", "narrow"):
+        if part.endswith("norm") or part in (
+            "self_attention_out",
+            "cross_attention_out",
+            "feed_forward_down",
+        ):
             weight = weight[order]
         elif weight.ndim == 2:
             weight = weight[:, order]

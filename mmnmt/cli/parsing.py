@@ -1,7 +1,6 @@
 """What all commands' parsers share."""
 
 import argparse
-import json
 import re
 from argparse import Action
 from collections.abc import Callable, Sequence
@@ -44,7 +43,7 @@ class Parser(ArgumentParser):
     def error(self, message: str, ex: Exception | None = None) -> NoReturn:
         refuse(self.prog, message)
 
-    def parse_args(self, args: Sequence[str]) -> Namespace:  # type: ignore[override]
+    def parse_args(self, args: Sequence[str], **options: Any) -> Namespace:  # type: ignore[override]
         words = []
         for word, following in zip(args, [*args[1:], "--"], strict=False):
             words.append(re.sub(r"^--decoder(?=$|=)", "--decoder.name", word))
@@ -52,13 +51,17 @@ class Parser(ArgumentParser):
             is_flag = kind in (bool, bool | None) or (word.startswith("--decoder.") and following[:2] == "--")
             if is_flag and "=" not in word and following.lower() not in _TRUTH_VALUES:
                 words.append("true")
-        return super().parse_args(words)
+        return super().parse_args(words, **options)
 
     def parse_string(self, content: str, path: Any = "", *more: Any, **options: Any) -> Namespace:
         # YAML would read Norwegian's code as false.
         content = re.sub(r"(\b(source|target)_lang: *)no\b", r"\1'no'", content)
-        if self.adapt_config and isinstance(loaded := _load_yaml(content), dict):
-            content = json.dumps(self.adapt_config(loaded, str(path)))
+        if isinstance(settings := _load_yaml(content), dict):
+            settings = self.adapt_config(settings, str(path)) if self.adapt_config else settings
+            for action in self._actions:  # one name stands for a list of one
+                if action.nargs in ("+", 1) and isinstance(settings.get(action.dest), str):
+                    settings[action.dest] = [settings[action.dest]]
+            content = yaml.safe_dump(settings, sort_keys=False)
         return super().parse_string(content, path, *more, **options)
 
     def _get_values(self, action: Action, arg_strings: list[str]) -> Any:
@@ -73,12 +76,12 @@ class CommandParser(Parser):
     A repeated list option adds up, and an option for one file refuses a second. All win over --config.
     """
 
-    def parse_args(self, args: Sequence[str]) -> Namespace:  # type: ignore[override]
+    def parse_args(self, args: Sequence[str], **options: Any) -> Namespace:  # type: ignore[override]
         self.uses: dict[str, list[Any]] = {}
         configs = argparse.ArgumentParser(add_help=False, allow_abbrev=False)
         configs.add_argument("--config", "-c", nargs="?", const="", action="append", default=[])
         given, others = configs.parse_known_args(args)
-        return super().parse_args([*(f"--config={config}" for config in given.config), *others])
+        return super().parse_args([*(f"--config={config}" for config in given.config), *others], **options)
 
     def _get_values(self, action: Action, arg_strings: list[str]) -> Any:
         value = super()._get_values(action, arg_strings)

@@ -32,7 +32,8 @@ from mmnmt.translator import WINDOW, Translator, load_models
 class _Parser(CommandParser, LightningArgumentParser):
     def dump(self, options: Any, *more: Any, **settings: Any) -> str:
         """For --print_config. A config's paths start from its own folder, so these must be absolute."""
-        return super().dump(_with_models(options.clone(), self), *more, **settings)
+        is_whole = "models" in options  # parsers of this class also dump the callbacks and loggers
+        return super().dump(_with_models(options.clone(), self) if is_whole else options, *more, **settings)
 
 
 def _with_models(options: Any, parser: Any) -> Any:

@@ -15,7 +15,7 @@ from lightning import LightningModule
 from torch import Tensor
 
 from mmnmt.checkpoint import describe, load_model, storable_settings
-from mmnmt.decoding import Hypothesis, Source
+from mmnmt.decoding import Source
 from mmnmt.decoding.model import Direction, Model, reorder
 from mmnmt.errors import require_range
 from mmnmt.networks import Architecture, Lstm
@@ -32,14 +32,9 @@ from mmnmt.training.data import Batch, CorpusData, DevBatch, TrainingBatch
 from mmnmt.training.loss import cross_entropy
 from mmnmt.training.metrics import DevScores
 from mmnmt.training.optimizers import Optimizer, Sgd
+from mmnmt.training.predicting import TextBatch
 from mmnmt.training.schedules import Halving, Schedule
 from mmnmt.translator import Translator
-
-
-class Predictions(list[list[Hypothesis]]):
-    def to(self, *_: Any, **__: Any) -> Self:
-        """Lightning would otherwise search every hypothesis for tensors to move."""
-        return self
 
 
 class TranslationModule(LightningModule):
@@ -197,16 +192,12 @@ class TranslationModule(LightningModule):
             self.translator = Translator.load([model], **self.decoding)
         self.translator.place(self.device, shared=self.shares_batches)
 
-    def predict_step(self, batch: Sequence[Any], batch_idx: int = 0, dataloader_idx: int = 0) -> Predictions:
+    def predict_step(self, batch: Sequence[Any], batch_idx: int = 0, dataloader_idx: int = 0) -> TextBatch:
         """The decoder's hypotheses for each sentence, best first. A `Source` brings its own line number."""
         translator = self.translator
         n_best = self.n_best or translator.decoder.list_size(translator.system)
         is_numbered = isinstance(batch, list) and all(isinstance(sentence, Source) for sentence in batch)
-        return Predictions((translator.decode if is_numbered else translator.n_best)(batch, n_best))
-
-    def transfer_batch_to_device(self, batch: Any, device: torch.device, dataloader_idx: int) -> Any:
-        is_text = isinstance(batch, list)
-        return batch if is_text else super().transfer_batch_to_device(batch, device, dataloader_idx)
+        return TextBatch((translator.decode if is_numbered else translator.n_best)(batch, n_best))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["mmnmt"] = describe(self.architecture, self.text, self.shortlist, self.direction)

@@ -3,7 +3,7 @@
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
-from typing import Any, BinaryIO
+from typing import Any, BinaryIO, Self
 
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import BasePredictionWriter
@@ -14,6 +14,12 @@ from mmnmt.runtime.processes import from_first_process
 from mmnmt.text.lines import chunks
 
 Format = Callable[[Source, list[Hypothesis]], Iterable[str]]  # one input line's output lines
+
+
+class TextBatch(list[Any]):
+    def to(self, *_: Any, **__: Any) -> Self:
+        """Lightning would otherwise search every sentence and hypothesis for tensors to move."""
+        return self
 
 
 class Windows:
@@ -29,7 +35,7 @@ class Windows:
     def __iter__(self) -> Iterator[list[Source]]:
         windows = self._read_windows()
         while window := from_first_process(lambda: next(windows, None)):
-            yield window
+            yield TextBatch(window)
 
     def _read_windows(self) -> Iterator[list[Source]]:
         yield from chunks(self.read(), self.size)
