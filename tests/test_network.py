@@ -10,7 +10,7 @@ from mmnmt.networks.lstm import Lstm
 from mmnmt.runtime.layers import FastDropout, accelerate
 from mmnmt.runtime.linear import deferring_weight_gradients
 from mmnmt.training.loss import cross_entropy
-from mmnmt.training.muon import orthogonalize
+from mmnmt.training.muon import Muon, orthogonalize
 
 
 def textbook_logits(network, source, inputs):
@@ -80,6 +80,27 @@ def test_muon_keeps_singular_vectors_and_evens_singular_values(shape):
     torch.manual_seed(0)
     matrix = torch.randn(shape)
     left, _, right = torch.linalg.svd(matrix, full_matrices=False)
-    core = left.T @ orthogonalize(matrix).float() @ right.T
+    core = left.T @ orthogonalize(matrix[None])[0].float() @ right.T
     assert core.diagonal().min() > 0.6 and core.diagonal().max() < 1.3
     assert (core - core.diagonal().diag()).abs().max() < 0.06
+
+
+def test_muon_updates_each_matrix_as_it_would_alone():
+    torch.manual_seed(0)
+    stacked = {
+        nn.Parameter(torch.randn(shape)): parts for shape, parts in [((8, 4), 2), ((4, 4), 1), ((9, 3), 1)]
+    }
+    expected = [weight.detach().clone() for weight in stacked]
+    momenta = [torch.zeros_like(weight) for weight in stacked]
+    optimizer = Muon(
+        [*stacked, nn.Parameter(torch.zeros(1))], list(stacked.items()), 0.1, {"weight_decay": 0.5}
+    )
+    for _ in range(3):
+        for (weight, parts), own, momentum in zip(stacked.items(), expected, momenta, strict=True):
+            weight.grad = torch.randn_like(weight)
+            momentum.copy_(0.95 * momentum + 0.05 * weight.grad)
+            matrices = (0.95 * momentum + 0.05 * weight.grad).chunk(parts)
+            update = torch.cat([orthogonalize(matrix[None])[0] for matrix in matrices]).float()
+            own.copy_(0.95 * own - 0.1 * max(1, len(own) / parts / own.shape[1]) ** 0.5 * update)
+        optimizer.step()
+    torch.testing.assert_close([weight.detach() for weight in stacked], expected, atol=0.01, rtol=0)

@@ -1,5 +1,6 @@
 """The LightningModule: it trains one model, and translates with that or with a whole system."""
 
+import math
 import os
 import secrets
 from collections.abc import Sequence
@@ -13,6 +14,7 @@ import numpy as np
 import torch
 from lightning import LightningModule
 from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
 
 from mmnmt.checkpoint import describe, load_model, storable_settings
 from mmnmt.decoding import Source
@@ -40,6 +42,7 @@ from mmnmt.translator import Translator
 class TranslationModule(LightningModule):
     translator: Translator  # what `predict_step` runs
     n_best: int | None = None  # hypotheses for each sentence; by default all that the decoder finds
+    resumed_at = 0  # a step
     shares_batches = False  # every process gets the same batches, and decodes a part of each
 
     def __init__(
@@ -123,12 +126,6 @@ class TranslationModule(LightningModule):
         # Dropout follows from the position in the run, so a checkpoint needs no random state.
         position = [self.seed, self.current_epoch, batch_idx, self.global_rank]
         torch.manual_seed(int(np.random.SeedSequence(position).generate_state(1)[0]))
-        factor = self.schedule.factor(
-            self.current_epoch, self.global_step, self.trainer.estimated_stepping_batches
-        )
-        for group in self.trainer.optimizers[0].param_groups:
-            group.update(self.optimizer.settings(group, factor))
-        self.rate = self.optimizer.rate * factor
 
     def training_step(self, batch: TrainingBatch, batch_idx: int) -> Tensor:
         # Lightning averages over devices and accumulated steps, so each part is scaled up by their number.
@@ -139,11 +136,27 @@ class TranslationModule(LightningModule):
         with precision, deferring_weight_gradients(self.network):
             loss = self.loss(batch.pairs, self.label_smoothing, 0.0 if batch.is_filler else parts / divisor)
         self.log("train_loss", loss.detach() * divisor / batch.update_tokens, prog_bar=True, batch_size=1)
-        self.log("rate", self.rate, batch_size=1)
+        self.log("rate", self.trainer.optimizers[0].param_groups[-1]["lr"], batch_size=1)
         return loss
 
-    def configure_optimizers(self) -> torch.optim.Optimizer:
-        return self.optimizer.build(self.network)
+    def configure_optimizers(self) -> Any:
+        trainer, optimizer = self.trainer, self.optimizer.build(self.network)
+        trainer.fit_loop.setup_data()
+        per_epoch = math.ceil(trainer.num_training_batches / trainer.accumulate_grad_batches) or 1
+
+        def factor(steps_here: int) -> float:
+            step = self.resumed_at + steps_here
+            return self.schedule.factor(step // per_epoch, step, trainer.estimated_stepping_batches)
+
+        # A resumed run takes the optimizer's moments, and keeps its own rates.
+        optimizer.register_load_state_dict_pre_hook(
+            lambda own, saved: saved | {"param_groups": own.state_dict()["param_groups"]}
+        )
+        return [optimizer], [{"scheduler": LambdaLR(optimizer, factor), "interval": "step"}]
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        # The schedule follows from the step alone, so a changed one applies at once.
+        self.resumed_at, checkpoint["lr_schedulers"] = checkpoint.get("global_step", 0), []
 
     def configure_gradient_clipping(
         self,
