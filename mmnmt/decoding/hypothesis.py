@@ -29,7 +29,8 @@ class Hypothesis:
 
     def rescored(self, total: float, features: Mapping[str, float]) -> "Hypothesis":
         """A copy with a new total and further features."""
-        return replace(self, total=total, features={**self.features, **features})
+        features = {**self.features, **features}
+        return Hypothesis(self.text, self.tokens, self.log_probability, features, total, self.entry)
 
     def respelt(self, tokens: Sequence[int], length: int = 0) -> "Hypothesis":
         """A copy in another vocabulary's subwords."""

@@ -53,7 +53,7 @@ class BeamSearch:
             grids.append(beam)
             grid_sentences.append(sentences)
             parent_rows = selection.rows.gather(1, beam.back_pointers.clamp(min=0))
-            parents = parent_rows.where(beam.live, -1).cpu().numpy()  # the one wait for the device
+            parents = parent_rows.where(beam.live, -1).cpu().numpy()  # the step's one wait for the device
 
         return backtrack(grids, grid_sentences)
 
