@@ -66,6 +66,7 @@ class Translator:
         device: str | None = None,
         split_sentences: bool = True,
         source_lang: str | None = None,
+        stack: bool | None = None,
     ) -> "Translator":
         """Load one or more checkpoints, of either direction and in any order.
 
@@ -86,6 +87,7 @@ class Translator:
             device: A torch device. By default a GPU if there is one.
             split_sentences: Translate the sentences of a line of raw text apart, and join the results.
             source_lang: The source's language. Needed only with target-to-source models, which rescore.
+            stack: Run an ensemble's members of one shape as one network. By default, except on a CPU.
         """
         members = load_models([models] if isinstance(models, str | Path) else list(models))
         for model, times in Counter(members).items():
@@ -98,7 +100,7 @@ class Translator:
             members,
             [1.0] * len(members) if weights is None else list(weights),
             LengthScore(word_penalty or 0.0, length_normalization),
-            Execution(_find_device(device), batch_size, fast, precision, prune, shortlist),
+            Execution(_find_device(device), batch_size, fast, precision, prune, shortlist, stack),
             averaging,
             secrets.randbits(32) if seed is None else seed % 2**63,
             source_lang,
@@ -285,6 +287,6 @@ def _default_word_penalty(models: Sequence[Model], source_lang: str | None) -> t
 
 def _find_device(name: str | None) -> torch.device:
     try:
-        return torch.empty(0, device=name or ("cuda" if torch.cuda.is_available() else "cpu")).device
-    except (RuntimeError, AssertionError):
+        return torch.empty(0, device=name or torch.accelerator.current_accelerator(True) or "cpu").device
+    except (RuntimeError, AssertionError, ImportError):
         raise UserError(f"device {name!r} is not available here: try cpu") from None

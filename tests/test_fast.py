@@ -15,6 +15,7 @@ from mmnmt.data.shortlist import Shortlist
 from mmnmt.decoding import Beam
 from mmnmt.runtime import packed
 from mmnmt.runtime.packed import Int8Linear, has_int8
+from mmnmt.runtime.private_operators import works
 from mmnmt.search.beam import BeamSearch
 from mmnmt.text.subwords import BOS, EOS
 
@@ -155,3 +156,27 @@ def test_a_gpu_trains_a_model_that_the_cpu_can_use(run, mmnmt, tmp_path):
     assert mmnmt(*tiny_fit(run.corpus, tmp_path, *options)).status == 0
     lines = [entries[0].text for entries in n_best(run, [tmp_path / "best.ckpt"])]
     assert sum(map(str.__eq__, lines, run.dev_en.read_text().splitlines())) >= 18
+
+
+@pytest.mark.parametrize(
+    "missing",
+    ["_linear_pointwise", "_reorder_linear_weight", "qlinear_prepack", "qlinear_pointwise", "_int_mm"],
+)
+def test_a_missing_private_operator_gives_way_to_a_public_one(run, missing, monkeypatch):
+    def refuse(*_):
+        raise RuntimeError("no such operator")
+
+    settings = [
+        {},
+        {"fast": True},
+        *[{"precision": "int8", "shortlist": True}] * has_int8(torch.device("cpu")),
+    ]
+    expected = [n_best(run, [run.l2r], **options) for options in settings]
+    owner = torch if missing == "_int_mm" else torch.ops.mkldnn if missing[0] == "_" else torch.ops.onednn
+    monkeypatch.setattr(owner, missing, refuse, raising=False)
+    works.cache_clear()
+    try:
+        for options, own, tolerance in zip(settings, expected, [1e-4, 0.2, 1e-3], strict=False):
+            assert_close(n_best(run, [run.l2r], **options), own, tolerance)
+    finally:
+        works.cache_clear()

@@ -120,7 +120,9 @@ def _likely_to_end(architecture, text, direction, name):
     network = architecture.build(*text.sizes).eval().requires_grad_(False)
     network.output.bias[EOS + 1 : len(RESERVED)] = -30
     network.output.bias[EOS] = 1
-    return as_model(network, text, direction, name)
+    model = as_model(network, text, direction, name)
+    model.architecture = architecture
+    return model
 
 
 def log_probability(table, sentence):

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Literal
 
 from mmnmt.data.shortlist import Shortlist
-from mmnmt.networks.contract import Architecture, Network
+from mmnmt.networks import Architecture, Lstm, Network, Transformer
 from mmnmt.runtime.execution import Execution
 from mmnmt.text.pipeline import TextPipeline
 
@@ -29,16 +29,31 @@ class Model:
     architecture: Architecture | None = None  # of its checkpoint
     _loaded: tuple[object, Network] | None = field(default=None, init=False, repr=False)
 
-    def network(self, execution: Execution) -> Network:
-        """Loaded on first use."""
+    def network(self, execution: Execution, stacked_with: Sequence["Model"] = ()) -> Network:
+        """Loaded on first use. With others, it holds their weights too."""
+        form = execution.weight_format, list(stacked_with)
         with _LOADING:
-            if self._loaded is None or self._loaded[0] != execution.weight_format:
-                self._loaded = execution.weight_format, execution.prepare(self.load_network())
+            if self._loaded is None or self._loaded[0] != form:
+                self._loaded = (
+                    form,
+                    execution.prepare([model.load_network() for model in (self, *stacked_with)]),
+                )
             return self._loaded[1]
 
     def unload(self) -> None:
         with _LOADING:
             self._loaded = None
+
+
+def stacks(models: Sequence[Model], execution: Execution) -> list[list[int]]:
+    """The models by index, grouped where they can run as one network. A plug-in's network runs alone."""
+    groups: dict[object, list[int]] = {}
+    for index, model in enumerate(models):
+        can_stack = execution.stacks_members and type(model.architecture) in (Lstm, Transformer)
+        groups.setdefault((model.architecture, model.text.fingerprint) if can_stack else index, []).append(
+            index
+        )
+    return list(groups.values())
 
 
 def reorder(tokens: Sequence[int], direction: Direction) -> tuple[int, ...]:

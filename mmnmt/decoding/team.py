@@ -11,12 +11,13 @@ from torch import Tensor
 
 from mmnmt.data.batches import sorted_batches
 from mmnmt.decoding.hypothesis import Hypothesis, Source
-from mmnmt.decoding.model import Direction, Model, reorder
+from mmnmt.decoding.model import Direction, Model, reorder, stacks
 from mmnmt.errors import MAX_LINE_SUBWORDS, UserError
 from mmnmt.log import line_log
-from mmnmt.networks.contract import to_device
+from mmnmt.networks.contract import Network, to_device
 from mmnmt.runtime.execution import Execution
 from mmnmt.runtime.shortlist import Columns
+from mmnmt.runtime.stacking import StackedMembers
 from mmnmt.search.beam import BeamSearch
 from mmnmt.search.ensemble import Averaging, Ensemble
 from mmnmt.search.forced import force
@@ -31,7 +32,7 @@ Result = TypeVar("Result")
 class _Batch(NamedTuple):
     rows: list[int]
     source_lengths: list[int]
-    sources: list[tuple[Tensor, Tensor]]  # (B, S) ids and mask for each member
+    sources: list[tuple[Tensor, Tensor]]  # (B, S) ids and mask for each network
     ensemble: Ensemble
     columns: Columns
 
@@ -135,32 +136,37 @@ class Team:
         needed_ids: Callable[[int], Iterable[int]] | None,
     ) -> list[Result]:
         """A shortlist is the union over the batch and the members, with each row's `needed_ids`."""
-        execution, tokenizers = self.execution, [model.text.source for model in self.models]
+        execution, groups = self.execution, stacks(self.models, self.execution)
+        tokenizers = [self.models[group[0]].text.source for group in groups]
         distinct = {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers}
         encoded = {key: own.encode(source.text for source in sources) for key, own in distinct.items()}
         lengths = [max(map(len, versions)) for versions in zip(*encoded.values(), strict=True)]
         check_lengths(sources, lengths, "source")
         for model in self.to_unload:
             model.unload()
-        networks = [model.network(execution) for model in self.models]
+        networks, shares = list(map(self._network, groups)), [sum(self.shares[i] for i in g) for g in groups]
 
         def start_and_run(rows: list[int]) -> list[Result]:
-            ids = [[encoded[tokenizer.fingerprint][row] for row in rows] for tokenizer in tokenizers]
+            ids = {key: [sentences[row] for row in rows] for key, sentences in encoded.items()}
             wanted = None
             if needed_ids and execution.uses_shortlist:
-                wanted = [
-                    m.shortlist.allowed(np.concatenate(own)) for m, own in zip(self.models, ids, strict=True)
-                ]
-                wanted.append(np.fromiter(chain(*map(needed_ids, rows)), np.int64))
+                wanted = [np.fromiter(chain(*map(needed_ids, rows)), np.int64)]
+                for model in self.models:
+                    wanted.append(model.shortlist.allowed(np.concatenate(ids[model.text.source.fingerprint])))
             columns = Columns(self.target, wanted)
-            ensemble = Ensemble(columns.restrict(networks, execution.device), self.shares, self.averaging)
-            padded = [_pad(own, execution.device) for own in ids]
+            ensemble = Ensemble(columns.restrict(networks, execution.device), shares, self.averaging)
+            padded = [_pad(ids[tokenizer.fingerprint], execution.device) for tokenizer in tokenizers]
             return run(_Batch(rows, [lengths[row] for row in rows], padded, ensemble, columns))
 
         # A batch holds up to 16 hypotheses a sentence. Wider beams get fewer sentences, which bounds memory.
         batches = list(sorted_batches(lengths, max(1, execution.batch_size * 16 // max(width, 16))))
         results = dict(zip(chain(*batches), chain(*execution.map(start_and_run, batches)), strict=True))
         return [results[row] for row in range(len(sources))]
+
+    def _network(self, group: Sequence[int]) -> Network:
+        first, *others = (self.models[index] for index in group)
+        network = first.network(self.execution, others)
+        return StackedMembers(network, [self.shares[i] for i in group], self.averaging) if others else network
 
 
 def _pad(sentences: Sequence[list[int]], device: torch.device) -> tuple[Tensor, Tensor]:

@@ -128,8 +128,7 @@ class LstmNetwork(Network):
 
     def encode(self, embedded: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The source states (S, B, H), and the final hidden and cell states (layers * 2, B, H / 2)."""
-        states, (hidden, cells) = self.encoder(pack_padded_sequence(embedded, lengths, enforce_sorted=False))
-        return pad_packed_sequence(states, total_length=len(embedded))[0], hidden, cells
+        return run_encoder(self.encoder, embedded, lengths)
 
     def advance(self, tokens: Tensor, state: LstmState) -> tuple[Tensor, LstmState]:
         feed, hidden, cells = state.feed, list(state.hidden), list(state.cells)
@@ -162,6 +161,11 @@ class LstmNetwork(Network):
         input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
         cell = torch.addcmul(forget_gate.sigmoid() * cell, input_gate.sigmoid(), self.tanh(candidate))
         return output_gate.sigmoid() * self.tanh(cell), cell
+
+
+def run_encoder(lstm: nn.LSTM, embedded: Tensor, lengths: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    states, (hidden, cells) = lstm(pack_padded_sequence(embedded, lengths, enforce_sorted=False))
+    return pad_packed_sequence(states, total_length=len(embedded))[0], hidden, cells
 
 
 def _join_directions(final: Tensor) -> list[Tensor]:

@@ -14,6 +14,7 @@ from mmnmt.networks.contract import Network
 from mmnmt.runtime.layers import accelerate
 from mmnmt.runtime.packed import Precision, fastest_precision, pack
 from mmnmt.runtime.processes import from_every_process
+from mmnmt.runtime.stacking import stack
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -33,6 +34,7 @@ class Execution:
     precision: Precision | None = None
     prune: float | None = None
     shortlist: bool | None = None
+    stack: bool | None = None
     shared: bool = False  # every process of the group makes the same calls, and does a part of each
 
     def __post_init__(self) -> None:
@@ -53,11 +55,20 @@ class Execution:
         precision = self.precision or (fastest_precision(self.device) if self.fast else "float32")
         return precision, self.uses_shortlist, self.device
 
-    def prepare(self, network: Network) -> Network:
-        """Make a fresh network ready to decode, and for nothing else."""
-        network.eval().requires_grad_(False).to(self.device, torch.float32)
-        pack(accelerate(network), *self.weight_format)
-        return network
+    @property
+    def stacks_members(self) -> bool:
+        """A CPU pays for arithmetic and not for launches, and has faster layers than stacked ones."""
+        return (self.device.type != "cpu" if self.stack is None else self.stack) and self.weight_format[
+            0
+        ] != "int8"
+
+    def prepare(self, networks: Sequence[Network]) -> Network:
+        """Make one fresh network ready to decode, and for nothing else. Several become one stack."""
+        first, *others = (network.eval().requires_grad_(False).float() for network in networks)
+        if others:
+            return accelerate(stack([first, *others], self.device, getattr(torch, self.weight_format[0])))
+        pack(accelerate(first.to(self.device)), *self.weight_format)
+        return first
 
     @property
     def prune_gap(self) -> float:

@@ -1,12 +1,17 @@
 """Faster forms of a network's layers. Each is a subclass with the same weights and the same results."""
 
 import math
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from itertools import groupby
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mmnmt.networks.contract import Network
 from mmnmt.networks.lstm import LstmNetwork, LstmState
@@ -14,6 +19,8 @@ from mmnmt.networks.transformer import Attention
 from mmnmt.runtime.linear import DeferredLinear
 
 _MINUS_ONE = torch.tensor(-1.0)
+_CHANGING_SETTINGS = threading.Lock()
+_ATTENTION_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 class FastTanh(nn.Tanh):
@@ -40,7 +47,9 @@ class FastDropout(nn.Dropout):
 class FastAttention(Attention):
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
         if not queries.is_cpu:
-            return super().attend(queries, keys, values, mask)
+            # Not cuDNN's, which builds a plan for each new shape, at about a second each.
+            with _CHANGING_SETTINGS, sdpa_kernel(_ATTENTION_BACKENDS):
+                return super().attend(queries, keys, values, mask)
         # torch's fused kernel is made for long sequences, and its bfloat16 form is seven times slower here.
         with torch.autocast("cpu", enabled=False):
             queries, keys, values = queries.float() * queries.shape[3] ** -0.5, keys.float(), values.float()
@@ -50,6 +59,32 @@ class FastAttention(Attention):
                 return (values * weights[..., None]).sum(dim=0)[:, :, None]
             scores = keys @ queries.mT  # keys first: softmax is slow along a short last axis
             return (scores if mask is None else scores + mask.mT).softmax(dim=2).mT @ values
+
+
+class Float32Lstm(nn.LSTM):
+    """On a GPU, autocast would run it in unscaled float16 whatever was asked, and cuDNN would use TF32."""
+
+    def forward(self, inputs: Any, start: Any = None) -> Any:
+        weight: Any = self.weight_ih_l0
+        if weight.is_cpu:
+            return super().forward(inputs, start)
+        with (
+            torch.autocast(weight.device.type, enabled=False),
+            nullcontext() if self.training else _no_tf32(),
+        ):
+            return super().forward(inputs, start)
+
+
+@contextmanager
+def _no_tf32() -> Iterator[None]:
+    """torch has only a process-wide setting, so it is put back at once."""
+    settings: Any = torch.backends.cudnn.rnn
+    with _CHANGING_SETTINGS:
+        before, settings.fp32_precision = settings.fp32_precision, "ieee"
+        try:
+            yield
+        finally:
+            settings.fp32_precision = before
 
 
 class FastLstmNetwork(LstmNetwork):
@@ -91,7 +126,8 @@ class FastLstmNetwork(LstmNetwork):
 
 
 _FASTER: dict[type, type] = {
-    kind.__mro__[1]: kind for kind in (FastTanh, FastDropout, FastAttention, FastLstmNetwork, DeferredLinear)
+    kind.__mro__[1]: kind
+    for kind in (FastTanh, FastDropout, FastAttention, Float32Lstm, FastLstmNetwork, DeferredLinear)
 }
 
 

@@ -3,7 +3,7 @@
 import math
 import platform
 from abc import ABC, abstractmethod
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Literal
 
 import torch
@@ -14,6 +14,7 @@ from mmnmt.errors import UserError
 from mmnmt.networks.contract import Network
 from mmnmt.runtime.layers import FastLstmNetwork
 from mmnmt.runtime.linear import DeferredLinear
+from mmnmt.runtime.private_operators import int8_linear, int8_product, int8_reordered, onednn_reordered, works
 from mmnmt.runtime.products import has_bfloat16, has_onednn, product
 
 Precision = Literal["float32", "bfloat16", "int8"]
@@ -21,11 +22,17 @@ Precision = Literal["float32", "bfloat16", "int8"]
 
 def has_int8(device: torch.device) -> bool:
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
-    return device.type == "cpu" and is_x86 and torch.backends.mkldnn.is_available()
+    return device.type == "cpu" and is_x86
 
 
 def fastest_precision(device: torch.device) -> Precision:
-    return "int8" if has_int8(device) else "bfloat16" if has_bfloat16(device) else "float32"
+    return (
+        "int8"
+        if has_int8(device) and works(int8_linear)
+        else "bfloat16"
+        if has_bfloat16(device)
+        else "float32"
+    )
 
 
 def pack(network: Network, precision: Precision, keep_output_rows: bool, device: torch.device) -> None:
@@ -34,7 +41,8 @@ def pack(network: Network, precision: Precision, keep_output_rows: bool, device:
     A shortlist needs `keep_output_rows`, since rows cannot be picked out of a packed matrix.
     """
     if precision == "int8" and not has_int8(device):
-        raise UserError("int8 runs on x86 processors only: use --precision float32 or bfloat16")
+        remedy = "" if device.type == "cpu" else ", or --device cpu"
+        raise UserError(f"int8 runs on x86 processors only: use --precision bfloat16 or float32{remedy}")
     bounds = network.input_bounds() if precision == "int8" and isinstance(network, FastLstmNetwork) else {}
     for name, layer in list(network.named_modules()):
         if isinstance(layer, DeferredLinear):
@@ -80,15 +88,16 @@ class PackedLinear(nn.Module, ABC):
         Without it a softmax would hand their probability to the others, and so favour longer sentences.
         Their mean logit plus the logarithm of their number is a lower bound on their share.
         """
-        weight, bias = self._float_rows(outputs), self.bias[outputs].float()
-        left_out = len(self.bias) - len(outputs) + 1
-        weight[0] = (self._row_sum - weight[1:].sum(dim=0)) / left_out
-        bias[0] = (self.bias.float().sum() - bias[1:].sum()) / left_out + math.log(left_out)
+        # Stacked members have one more axis in front.
+        weight, bias = self._float_rows(outputs), self.bias.index_select(-1, outputs).float()
+        left_out = self.bias.shape[-1] - len(outputs) + 1
+        weight[..., 0, :] = (self._row_sum - weight[..., 1:, :].sum(dim=-2)) / left_out
+        bias[..., 0] = (self.bias.float().sum(-1) - bias[..., 1:].sum(-1)) / left_out + math.log(left_out)
         return self._with(weight, bias)
 
     @cached_property
     def _row_sum(self) -> Tensor:
-        return self._float_rows(torch.arange(len(self.bias), device=self.bias.device)).sum(dim=0)
+        return self._float_rows(torch.arange(self.bias.shape[-1], device=self.bias.device)).sum(dim=-2)
 
     @abstractmethod
     def _float_rows(self, outputs: Tensor) -> Tensor: ...
@@ -111,15 +120,16 @@ def _spare_rows(count: int) -> int:
 class FloatLinear(PackedLinear):
     def _float_rows(self, outputs: Tensor) -> Tensor:
         assert self.rows is not None
-        return self.rows.index_select(0, outputs).float()
+        return self.rows.index_select(-2, outputs).float()
 
     def _with(self, weight: Tensor, bias: Tensor) -> "FloatLinear":
-        return FloatLinear(weight.to(self.bias.dtype), bias.to(self.bias.dtype))
+        return type(self)(weight.to(self.bias.dtype), bias.to(self.bias.dtype))
 
     def _reordered(self, weight: Tensor) -> Tensor | None:
-        if has_onednn(weight) and (weight.dtype == torch.float32 or has_bfloat16(weight.device)):
-            return torch.ops.mkldnn._reorder_linear_weight(weight, 64)
-        return None
+        is_native = weight.dtype == torch.float32 or has_bfloat16(weight.device)
+        return (
+            onednn_reordered(weight) if is_native and has_onednn(weight) and works(onednn_reordered) else None
+        )
 
     def _apply_to(self, rows: Tensor) -> Tensor:
         weight = self.rows if self.packed is None else self.packed
@@ -154,12 +164,12 @@ class Int8Linear(PackedLinear):
 
     def _with(self, weight: Tensor, bias: Tensor) -> "Int8Linear":
         layer = self.quantize(weight, bias, self.input_bound)
-        if not _has_vnni():  # else packing would cost more than it saves over one batch
+        if not _has_int8_product():  # else packing would cost more than it saves over one batch
             layer.pack(keep_rows=False)
         return layer
 
-    def _reordered(self, weight: Tensor) -> Tensor:
-        return torch.ops.onednn.qlinear_prepack(weight, [64, weight.shape[1]])
+    def _reordered(self, weight: Tensor) -> Tensor | None:
+        return int8_reordered(weight) if works(int8_linear) else None
 
     def _apply_to(self, rows: Tensor) -> Tensor:
         if self.input_bound:
@@ -170,19 +180,27 @@ class Int8Linear(PackedLinear):
 
     def _multiply(self, shifted: Tensor) -> Tensor:
         rows = shifted.to(torch.int16).to(torch.uint8)  # torch vectorises these two, and not the direct cast
-        if self.packed is None:
-            assert self.rows is not None
-            sums = torch._int_mm(rows, self.rows.T)
+        if self.packed is not None:
+            return int8_linear(rows, self.packed, self.scales, self.zero_points, self.unshift)
+        assert self.rows is not None
+        if _has_int8_product():
+            sums = int8_product(rows, self.rows)
             sums = sums.view(torch.float32).copy_(sums)  # in place, since fresh memory costs more than this
-            return torch.addcmul(self.unshift, sums, self.scales, out=sums)
-        weights = self.packed, self.scales, self.zero_points, self.unshift
-        return torch.ops.onednn.qlinear_pointwise(
-            rows, 1.0, 0, *weights, 1.0, 0, torch.float32, "none", [], ""
-        )
+        else:
+            sums = product(rows.float(), self.rows.float())
+        return torch.addcmul(self.unshift, sums, self.scales, out=sums)
 
 
+def _has_int8_product() -> bool:
+    return _has_vnni() and works(int8_product)  # without VNNI it is far slower than float32
+
+
+@cache
 def _has_vnni() -> bool:
-    return torch.cpu._is_vnni_supported() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    return (
+        bool(torch.cpu.get_capabilities().get("avx512_vnni"))
+        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    )
 
 
 def _input_levels() -> int:

@@ -6,9 +6,11 @@ import torch
 from torch import Tensor
 from torch.nn import functional
 
+from mmnmt.runtime.private_operators import onednn_linear, works
+
 
 def has_onednn(tensor: Tensor) -> bool:
-    return tensor.is_cpu and torch.backends.mkldnn.is_available() and bool(torch.backends.mkldnn.enabled)
+    return tensor.is_cpu and bool(torch.backends.mkldnn.enabled) and works(onednn_linear)
 
 
 @cache
@@ -19,7 +21,7 @@ def has_bfloat16(device: torch.device) -> bool:
     return (
         device.type == "cpu"
         and torch.backends.mkldnn.is_available()
-        and torch.cpu._is_avx512_bf16_supported()
+        and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     )
 
 
@@ -27,5 +29,5 @@ def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ weight.T + bias`, with no gradient. On AMD processors oneDNN is over twice as fast as MKL."""
     suits = rows.dtype == torch.float32 or (rows.dtype == torch.bfloat16 and rows.is_contiguous())
     if suits and has_onednn(rows) and (rows.dtype == torch.float32 or has_bfloat16(rows.device)):
-        return torch.ops.mkldnn._linear_pointwise(rows, weight, bias, "none", [], "")
+        return onednn_linear(rows, weight, bias)
     return functional.linear(rows, weight, bias)

@@ -43,6 +43,7 @@ class TranslationModule(LightningModule):
     translator: Translator  # what `predict_step` runs
     n_best: int | None = None  # hypotheses for each sentence; by default all that the decoder finds
     resumed_at = 0  # a step
+    _seeded_epoch = -1
     shares_batches = False  # every process gets the same batches, and decodes a part of each
 
     def __init__(
@@ -124,8 +125,11 @@ class TranslationModule(LightningModule):
 
     def on_train_batch_start(self, batch: TrainingBatch, batch_idx: int) -> None:
         # Dropout follows from the position in the run, so a checkpoint needs no random state.
-        position = [self.seed, self.current_epoch, batch_idx, self.global_rank]
-        torch.manual_seed(int(np.random.SeedSequence(position).generate_state(1)[0]))
+        # A GPU is seeded once an epoch, since cuDNN rebuilds its dropout state after each seeding.
+        if self.device.type == "cpu" or self._seeded_epoch != self.current_epoch:
+            position = [self.seed, self.current_epoch, batch_idx, self.global_rank]
+            torch.manual_seed(int(np.random.SeedSequence(position).generate_state(1)[0]))
+            self._seeded_epoch = self.current_epoch
 
     def training_step(self, batch: TrainingBatch, batch_idx: int) -> Tensor:
         # Lightning averages over devices and accumulated steps, so each part is scaled up by their number.
