@@ -1,6 +1,7 @@
 """What a user installs, and the direction of imports."""
 
 import ast
+import re
 import subprocess
 import sys
 import zipfile
@@ -71,3 +72,19 @@ def test_a_wheel_finds_its_configs_and_demo_corpus(tmp_path):
         "print(find_config('configs/quick.yaml').resolve(), len(generate()['train']))"
     )
     assert python(code, cwd=tmp_path).split() == [str(tmp_path / "mmnmt/configs/quick.yaml"), "4000"]
+
+
+def test_the_architecture_page_shows_a_real_search():
+    example, model = ROOT / "docs/examples/trace_beam.py", ROOT / "tests/formats/v1/lstm.ckpt"
+    trace = subprocess.check_output([sys.executable, example, model, "私は熱があります。"], text=True)
+    shown = re.findall(r"```text\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S)
+    assert len(shown) == 2 and all(steps in trace for steps in shown)
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else []
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert target.exists() and anchor in ["", *anchors], (page, name, anchor)
