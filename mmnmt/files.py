@@ -6,7 +6,7 @@ import secrets
 import shutil
 import stat
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,13 +14,6 @@ import yaml
 from xopen import xopen
 
 from mmnmt.errors import UserError
-
-_MAX_LINKS = 40  # Linux follows no more
-
-
-def draft_path(path: Path) -> Path:
-    """A hidden neighbour of `path`: on the same file system, so that renaming it is atomic."""
-    return path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
 
 
 def compression(path: Path) -> str | None:
@@ -35,50 +28,46 @@ def is_stream(path: Path) -> bool:
 
 def _descriptor_link(path: Path) -> Path | None:
     """The entry in /dev/fd or /proc/PID/fd that `path` leads through, if any."""
-    for _ in range(_MAX_LINKS):
-        path = path.parent.resolve() / path.name
-        if re.fullmatch(r"/(dev|proc/\d+(/task/\d+)?)/fd/\d+", str(path)):
-            return path
-        if not path.is_symlink():
-            break
-        path = path.parent / path.readlink()
-    return None
+    path = path.parent.resolve() / path.name
+    if re.fullmatch(r"/(dev|proc/\d+(/task/\d+)?)/fd/\d+", str(path)):
+        return path
+    leads_on = path.is_symlink() and path.exists()  # a loop of links does not exist
+    return _descriptor_link(path.parent / path.readlink()) if leads_on else None
 
 
 def _open_stream(path: Path) -> BinaryIO:
     link = _descriptor_link(path)
-    try:
-        if link and link.parent == Path("/dev/fd").resolve():
-            # Opening it again would lose the position that the shell shares with other commands.
-            os.write(int(link.name), b"")  # fails unless it is open for writing
-            return open(int(link.name), "wb", closefd=False)
-        return path.open("ab")
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from error
+    if link and link.parent == Path("/dev/fd").resolve():
+        # Opening it again would lose the position that the shell shares with other commands.
+        os.write(int(link.name), b"")  # fails unless it is open for writing
+        return open(int(link.name), "wb", closefd=False)
+    return path.open("ab")
 
 
 @contextmanager
 def write_whole(path: Path) -> Iterator[BinaryIO]:
     """Open a file that replaces `path` only if the block ends without an error. A stream is added to."""
-    if is_stream(path):
-        with _open_stream(path) as stream:
-            yield stream
-        return
-    target = path.resolve()
-    draft = draft_path(target)
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(_open_stream(path) if is_stream(path) else _draft_of(path.resolve()))
+        except OSError as error:
+            raise UserError(f"cannot write {path}: {error.strerror}") from error
+        yield file
+
+
+@contextmanager
+def _draft_of(path: Path) -> Iterator[BinaryIO]:
+    """A hidden neighbour of `path`: on the same file system, so that renaming it is atomic."""
+    draft = path.with_name(f".{path.name}.{secrets.token_hex(4)}.partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
     try:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        draft.touch()
-    except OSError as error:
-        raise UserError(f"cannot write {path}: {error.strerror}") from error
-    try:
-        if target.exists():
-            shutil.copymode(target, draft)
-        with draft.open("wb") as stream:
-            yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
-        draft.replace(target)
+        with draft.open("wb") as file:
+            if path.exists():
+                shutil.copymode(path, draft)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
     finally:
         draft.unlink(missing_ok=True)
 
@@ -98,12 +87,11 @@ def refuse_to_overwrite(output: Path | None, inputs: Sequence[Path | None]) -> N
         raise UserError(f"{output} is a folder: name a file to write")
     if output and not output.exists():
         return
-    written = os.stat(output or 1)  # noqa: PTH116
-    if stat.S_ISREG(written.st_mode):  # a terminal is rightly both
-        for path in inputs:
-            if (path is None or path.exists()) and os.path.samestat(written, os.stat(path or 0)):  # noqa: PTH116
-                name = output or f"standard output goes to {path or 'a file'}, which"
-                raise UserError(f"{name} is also an input, and would be written to: name another file")
+    written = output.stat() if output else os.fstat(1)
+    for path in filter(can_reread, inputs):  # a terminal is rightly both
+        if os.path.samestat(written, path.stat() if path else os.fstat(0)):
+            name = output or f"standard output goes to {path or 'a file'}, which"
+            raise UserError(f"{name} is also an input, and would be written to: name another file")
 
 
 def can_reread(path: Path | None) -> bool:

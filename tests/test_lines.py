@@ -73,9 +73,12 @@ def test_a_cut_or_damaged_archive_is_refused_as_such(tmp_path, suffix):
     assert list(read_lines(path)) == lines
     whole = path.read_bytes()
     broken = [whole[:size] for size in (0, 1, 5, len(whole) // 2, len(whole) - 4, len(whole) - 1)]
-    if suffix != "zst":  # its checksum is optional
-        broken += [whole[:at] + bytes(8) + whole[at + 8 :] for at in range(20, len(whole) - 20, 499)]
     for content in [*broken, b"plain text\n"]:
         path.write_bytes(content)
         with pytest.raises(UserError, match=rf"cannot read .*a\.{suffix}: it is damaged or cut short"):
             list(read_lines(path))
+    if suffix != "zst":  # its checksum is optional
+        for at in range(20, len(whole) - 20, 499):
+            path.write_bytes(whole[:at] + bytes(8) + whole[at + 8 :])
+            with pytest.raises(UserError, match=rf"a\.{suffix}.* is damaged"):
+                list(read_lines(path))

@@ -11,7 +11,7 @@ import pytest
 from conftest import write_lines
 
 from mmnmt import UserError
-from mmnmt.files import write_output, write_whole
+from mmnmt.files import can_reread, refuse_to_overwrite, write_output, write_whole
 from mmnmt.text.lines import read_lines
 
 
@@ -62,6 +62,26 @@ def test_an_open_file_is_written_where_it_stands(tmp_path, name, descriptor, mod
             stream.write(b"result\n")
         os.write(descriptor, b"after\n")
     assert log.read_text().split() == ["old"] * (mode == "ab") + ["before", "result", "after"]
+
+
+def test_files_and_standard_input_need_no_dev_fd(tmp_path, monkeypatch):
+    def without_dev_fd(call):
+        def guarded(path, *more, **options):
+            assert not str(path).startswith(("/dev", "/proc"))
+            return call(path, *more, **options)
+
+        return guarded
+
+    with monkeypatch.context() as patch:
+        for name in "stat", "lstat", "readlink":
+            patch.setattr(os, name, without_dev_fd(getattr(os, name)))
+        with write_output(path := tmp_path / "text") as stream:
+            stream.write(b"a\nb\nc\n")
+        with redirected(0, path, "rb"):
+            os.read(0, 2)  # as an earlier command of a script may have
+            assert can_reread(None) and list(read_lines(None)) == list(read_lines(None)) == ["b", "c"]
+            with pytest.raises(UserError, match="also an input"):
+                refuse_to_overwrite(path, [None])
 
 
 def test_a_file_that_is_open_for_reading_is_not_written(tmp_path):

@@ -3,6 +3,10 @@
 import csv
 import gzip
 import io
+import os
+from functools import partial
+from pathlib import Path
+from threading import Thread
 
 import pytest
 from conftest import piped, write_lines
@@ -14,6 +18,7 @@ from mmnmt.text.pairs import read_corpora, read_pairs
 from mmnmt.text.tsv import read_rows
 
 PAIR = ("はい", "Yes")
+read_de_en = partial(read_corpora, languages=("de", "en"))
 
 
 @pytest.fixture
@@ -48,7 +53,7 @@ def files(tmp_path, monkeypatch):
     ],
 )
 def test_every_corpus_counts(files, corpora, sources):
-    assert list(read_corpora(corpora)) == [(source, source.upper()) for source in sources]
+    assert list(read_de_en(corpora)) == [(source, source.upper()) for source in sources]
 
 
 @pytest.mark.parametrize(
@@ -64,7 +69,7 @@ def test_every_corpus_counts(files, corpora, sources):
 )
 def test_files_that_do_not_make_corpora_are_refused(files, corpora, message):
     with pytest.raises(UserError, match=message):
-        list(read_corpora(corpora))
+        list(read_de_en(corpora))
 
 
 @pytest.mark.parametrize("names", [("a.tsv", "b.tsv"), ("c.ja", "b.TSV.gz"), ("a.txt", "b.txt")])
@@ -75,20 +80,35 @@ def test_tables_are_not_taken_for_sides(files, names):
 
 def test_pipes_are_read_like_files():
     corpora = [piped('a\t"A, A"\n' * 200), piped("b\tB\n"), piped("c\n" * 200), piped("C\n" * 200)]
-    assert list(read_corpora(corpora)) == [("a", "A, A")] * 200 + [("b", "B")] + [("c", "C")] * 200
+    assert list(read_de_en(corpora)) == [("a", "A, A")] * 200 + [("b", "B")] + [("c", "C")] * 200
     with pytest.raises(UserError, match=r"has 2 lines but .* has 1"):
-        list(read_corpora([piped("a\nb\n"), piped("A\n")]))
+        list(read_de_en([piped("a\nb\n"), piped("A\n")]))
+
+
+def test_one_program_may_feed_both_sides():
+    (sources, to_sources), (targets, to_targets) = os.pipe(), os.pipe()
+    pairs = [(f"{number} " * 40, f"{-number} " * 40) for number in range(2000)]  # more than a pipe holds
+
+    def feed():
+        for source, target in pairs:
+            os.write(to_sources, f"{source}\n".encode())
+            os.write(to_targets, f"{target}\n".encode())
+        os.close(to_sources)
+        os.close(to_targets)
+
+    Thread(target=feed, daemon=True).start()
+    assert list(read_de_en([Path(f"/dev/fd/{sources}"), Path(f"/dev/fd/{targets}")])) == pairs
 
 
 def test_unequal_files_are_refused_before_any_pair_is_given(files):
     with pytest.raises(UserError, match=r"c\.ja has 1 lines but .*long has 2"):
-        read_corpora(["a.tsv", "c.ja", write_lines(files / "long", ["1\t1", "2"])])
+        read_de_en(["a.tsv", "c.ja", write_lines(files / "long", ["1\t1", "2"])])
 
 
 def test_blank_lines_at_the_end_of_one_side_do_not_count():
-    assert list(read_corpora([piped("a\nb\n"), piped("A\nB\n\n \n")])) == [("a", "A"), ("b", "B")]
+    assert list(read_de_en([piped("a\nb\n"), piped("A\nB\n\n \n")])) == [("a", "A"), ("b", "B")]
     with pytest.raises(UserError, match=r"has 2 lines but .* has 3"):
-        list(read_corpora([piped("b\n\n"), piped("A\nB\n\n")]))
+        list(read_de_en([piped("b\n\n"), piped("A\nB\n\n")]))
 
 
 def exported(rows, style):
@@ -136,6 +156,12 @@ def test_dialogue_keeps_its_quotation_marks(table, rows):
     assert table(*rows) == [tuple(row.split("\t")) for row in rows]
 
 
+def test_an_unclosed_quotation_takes_no_row_of_a_spreadsheet_with_it(table):
+    row, pair = 'a\t"Yes, sir."', ("a", "Yes, sir.")
+    found = table(*[row] * 30, 'b\t"By hand', "c\td", row, row)
+    assert found == [*[pair] * 30, ("b", '"By hand'), ("c", "d"), pair, pair]
+
+
 def test_mixed_quoting_is_refused(table):
     with pytest.raises(UserError, match="ambiguous"):
         table('a\t"Say ""b"""', 'c\t"Yes, sir"', 'c\t"No, sir"', 'd\t"Yes"')
@@ -146,11 +172,13 @@ def test_mixed_quoting_is_refused(table):
     ["ja\ten", "Japanese\tEnglish (US)", "source\ttarget", "SRC\tTGT", "jpn_Jpan\teng_Latn", "ja-JP \ten_US",
      "日本語\t英語", "Source text\tTranslation", "text_ja\ttext_en", "jp\ten\t"],
 )  # fmt: skip
-@pytest.mark.parametrize("languages", [("ja", "en"), None])
-def test_a_header_is_no_pair_and_gives_the_order(table, header, languages):
-    assert table(header, "はい\tYes\t\t", header, "はい\tYes", languages=languages) == [PAIR] * 2
-    if languages:
-        assert table("\t".join(header.split("\t")[1::-1]), "Yes\tはい") == [PAIR]
+def test_a_header_is_no_pair_and_gives_the_order(table, header):
+    assert table(header, "はい\tYes\t\t", header, "はい\tYes") == [PAIR] * 2
+    assert table("\t".join(header.split("\t")[1::-1]), "Yes\tはい") == [PAIR]
+
+
+def test_a_header_of_two_varieties_is_taken_in_order(table):
+    assert table("en-US\ten-GB", "color\tcolour", languages=("en-US", "en-GB")) == [("color", "colour")]
 
 
 @pytest.mark.parametrize(
@@ -167,7 +195,6 @@ def test_columns_are_found_by_header_number_or_name(table):
     assert table("ID\tA\tB", "7\tはい\tYes", columns=[2, 3]) == [PAIR]
     assert table("Answer\tQuestion", "Yes\tはい", columns=["question", "answer"]) == [PAIR]
     assert table("jpn\teng\tはい\tYes", columns=[3, 4]) == [PAIR]
-    assert table("はい\tYes", columns=[2, 4]) == [PAIR]  # they are for a wider file
 
 
 @pytest.mark.parametrize(
@@ -182,6 +209,9 @@ def test_columns_are_found_by_header_number_or_name(table):
         (["en\tja", "a\tb"], [1, 2], "swap"),
         (["1\ta\tb"], [2, 4], "no two columns 2 and 4"),
         (["a\tb"], [3, 2], "no two columns"),
+        (["a\tb"], [2, 4], "no two columns 2 and 4.*every TSV file"),
+        (["a\tb"], ["ja", "en"], "no two columns ja and en"),
+        (["ja\ten"], [1, "ja"], "no two columns 1 and ja"),
         (["id\tja\ten"], ["ja", "eng"], "no two columns ja and eng"),
         (["a\tb"], [0, 1], "numbers from 1"),
     ],

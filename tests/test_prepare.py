@@ -8,7 +8,7 @@ import pytest
 from conftest import write_lines
 
 from mmnmt import UserError
-from mmnmt.cli.pipelines import load_pipeline
+from mmnmt.cli.prepare import load_pipeline
 from mmnmt.data.batches import BatchSize, shuffled_batches, sorted_batches
 from mmnmt.data.corpus import FILES, Corpus, read_summary
 from mmnmt.data.prepare import DEFAULT_MAX_LENGTH, prepare
@@ -84,7 +84,7 @@ def contents(folder):
 
 def test_every_named_corpus_is_trained_on(mmnmt, run, tmp_path):
     one = write_lines(tmp_path / "a.tsv", ["id\ten\tja", '1\t"Yes,\nsir"\tはい'])
-    two = write_lines(tmp_path / "b.tsv", ["いいえ\tNo"])
+    two = write_lines(tmp_path / "b.tsv", ["ja\ten", "いいえ\tNo"])
     corpora = ["--train", one, two, "--train", run.dev_ja, run.dev_en, "--dev", one, "--dev", two]
     assert mmnmt(*run.prepare(tmp_path / "corpus", *corpora)).status == 0
     corpus = Corpus(tmp_path / "corpus")
@@ -128,21 +128,30 @@ def test_prepare_never_replaces_its_input(run, mmnmt, tmp_path, option):
     assert contents(corpus) == contents(V1)
 
 
-def test_a_failed_overwrite_leaves_the_old_corpus(run, mmnmt, tmp_path, monkeypatch):
+def test_a_failed_overwrite_leaves_the_old_corpus(run, mmnmt, tmp_path):
     corpus = shutil.copytree(V1, tmp_path / "corpus")
     mmnmt(*run.prepare(corpus, "--overwrite", "--max_length", 1)).refused("no training pair")
-    replace = Path.replace
-    for failing in 0, 5, len(FILES), 2 * len(FILES) - 1:
-        moves = iter(range(1000))
+    assert contents(corpus) == contents(V1) and list(tmp_path.iterdir()) == [corpus]
 
-        def flaky(origin, destination, moves=moves, failing=failing):
-            if next(moves) == failing:
-                raise OSError(28, "No space left on device")
-            return replace(origin, destination)
 
-        monkeypatch.setattr(Path, "replace", flaky)
-        mmnmt(*run.prepare(corpus, "--overwrite")).refused("No space")
-        assert contents(corpus) == contents(V1) and list(tmp_path.iterdir()) == [corpus]
+@pytest.mark.parametrize("failing", ["dev.source.lengths", "shortlist.npz", "corpus.json"])
+def test_a_half_replaced_corpus_is_refused_and_can_be_prepared_again(
+    run, mmnmt, tmp_path, monkeypatch, failing
+):
+    corpus, replace = shutil.copytree(V1, tmp_path / "corpus"), Path.replace
+
+    def flaky(origin, destination):
+        if destination == corpus / failing:
+            raise OSError(5, "Input/output error")
+        return replace(origin, destination)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(Path, "replace", flaky)
+        mmnmt(*run.prepare(corpus, "--overwrite")).refused("Input/output error")
+    with pytest.raises(UserError, match=r"damaged.*prepare it again"):
+        Corpus(corpus)
+    assert mmnmt(*run.prepare(corpus, "--overwrite")).status == 0
+    assert Corpus(corpus).checksum == Corpus(run.corpus).checksum
 
 
 @pytest.mark.parametrize("name", FILES)

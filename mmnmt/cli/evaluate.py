@@ -5,8 +5,9 @@ from dataclasses import asdict
 from pathlib import Path
 
 from mmnmt.cli.parsing import add_encoding, add_translation_encoding, command_parser
+from mmnmt.cli.prepare import load_pipeline
 from mmnmt.errors import UserError
-from mmnmt.evaluation.scores import Evaluator
+from mmnmt.evaluation.scores import Evaluator, paper_bleu
 from mmnmt.text.bpe_tokenizer import BpeTokenizer
 from mmnmt.text.languages import announce_if_unknown, language_code
 from mmnmt.text.lines import check_aligned, read_lines
@@ -58,15 +59,8 @@ def run(arguments: list[str]) -> None:
     add_translation_encoding(parser)
     options = parser.parse_args(arguments)
 
-    language, paper_rules = options.target_lang, None
+    language = options.target_lang
     announce_if_unknown(language)
-    if options.paper_bleu:
-        from mmnmt.cli.pipelines import load_pipeline
-
-        target = load_pipeline(options.paper_bleu).target
-        if not isinstance(target, BpeTokenizer) or target.language != language_code(language):
-            raise UserError(f"{options.paper_bleu} has no word rules for the target language {language}")
-        paper_rules = target.rules
     references = [list(read_lines(path, options.encoding)) for path in options.reference]
     outputs = {
         str(path or "standard input"): list(read_lines(path, options.translation_encoding))
@@ -74,25 +68,27 @@ def run(arguments: list[str]) -> None:
     }
     for name, lines in [*outputs.items(), *zip(options.reference, references, strict=True)]:
         check_aligned([name, options.reference[0]], [len(lines), len(references[0])])
-    evaluator = Evaluator(references, language, options.pretokenized, paper_rules)
+    evaluator = Evaluator(references, language, options.pretokenized)
     results = {name: asdict(evaluator.score(lines)) for name, lines in outputs.items()}
+    if options.paper_bleu:
+        target = load_pipeline(options.paper_bleu).target
+        if not isinstance(target, BpeTokenizer) or target.language != language_code(language):
+            raise UserError(f"{options.paper_bleu} has no word rules for the target language {language}")
+        for name, lines in outputs.items():
+            results[name]["paper_bleu"] = paper_bleu(lines, references, target.rules)
     if options.significance:
         if len(outputs) < 2:
             raise UserError("--significance compares files with the first: give at least two")
-        for scores, comparison in zip(
-            results.values(), evaluator.compare(list(outputs.values())), strict=True
-        ):
-            scores |= asdict(comparison)
+        for name, comparison in zip(outputs, evaluator.compare(list(outputs.values())), strict=True):
+            results[name] |= asdict(comparison)
 
     if options.json:
         print(json.dumps(results, indent=2, ensure_ascii=False))
         return
-    first = next(iter(results.values()))
-    columns = [
-        column for column in _COLUMNS if column[0] in first and (column[0] != "paper_bleu" or paper_rules)
-    ]
+    *_, last = results.values()  # the first has no p-values
+    columns = [(key, heading, digits) for key, heading, digits in _COLUMNS if last.get(key) is not None]
     print(*(f"{heading:>7}" for _, heading, _ in columns), " file")
     for name, scores in results.items():
         cells = ("-" if scores[key] is None else f"{scores[key]:.{digits}f}" for key, _, digits in columns)
         print(*(f"{cell:>7}" for cell in cells), f" {name}")
-    print(f"\nBLEU {first['bleu_signature']}\nchrF {first['chrf_signature']}")
+    print(f"\nBLEU {last['bleu_signature']}\nchrF {last['chrf_signature']}")

@@ -3,8 +3,18 @@
 from pathlib import Path
 
 from mmnmt.cli.parsing import add_columns, add_pair_files, command_parser
-from mmnmt.cli.pipelines import load_pipeline
+from mmnmt.data.corpus import read_pipeline
 from mmnmt.data.prepare import prepare
+from mmnmt.text.pipeline import TextPipeline
+
+
+def load_pipeline(path: Path) -> TextPipeline:
+    """From a prepared corpus or a checkpoint."""
+    if path.is_dir():
+        return read_pipeline(path)
+    from mmnmt.checkpoint import read_text_pipeline  # imports torch
+
+    return read_text_pipeline(path)
 
 
 def run(arguments: list[str]) -> None:

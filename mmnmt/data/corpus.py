@@ -13,6 +13,7 @@ import json
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
+from io import BytesIO
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -57,8 +58,6 @@ class Sentences:
         self.ids = np.asarray(np.memmap(f"{stem}.ids", _INT, "r"))
         self.lengths = np.fromfile(f"{stem}.lengths", _INT)
         self.starts = np.cumsum(self.lengths, dtype=np.int64) - self.lengths
-        if self.lengths.sum() != len(self.ids):
-            raise ValueError(f"{stem}.ids is incomplete")
 
     @staticmethod
     def append(stem: Path, sentences: Sequence[Sequence[int]]) -> None:
@@ -86,11 +85,9 @@ class Corpus:
                 raise ValueError("its files do not match their checksum")
             self.train = [Sentences(folder / f"train.{side}") for side in SIDES]
             self.dev = [Sentences(folder / f"dev.{side}") for side in SIDES]
-            with ZipFile(folder / "shortlist.npz") as archive:
-                if archive.testzip():
-                    raise ValueError("shortlist.npz does not match its checksums")
-            with np.load(folder / "shortlist.npz") as tables:
-                self.shortlist = Shortlist(**tables)
+            with ZipFile(folder / "shortlist.npz") as archive:  # np.load alone may stop short of a checksum
+                tables = (archive.read(f"{name}.npy") for name in ("common", "translations"))
+                self.shortlist = Shortlist(*(np.load(BytesIO(table)) for table in tables))
         self.text = read_pipeline(folder)
         sides = [(folder / f"dev.{side}.txt").read_bytes().decode().split("\n")[:-1] for side in SIDES]
         self.dev_text: list[tuple[str, str]] = list(zip(sides[0], sides[1], strict=True))
@@ -108,7 +105,13 @@ def read_summary(folder: Path) -> Summary:
         return Summary(**description["summary"])
 
 
-def write_description(folder: Path, summary: Summary) -> None:
+def complete_corpus(folder: Path, text: TextPipeline, summary: Summary) -> None:
+    """Add the pipeline, the shortlist and the description to a folder of sentences."""
+    (folder / "text.json").write_bytes(json.dumps(text.to_plain(), ensure_ascii=False).encode())
+    source, target = (Sentences(folder / f"train.{side}") for side in SIDES)
+    types = len(text.source), len(text.target)
+    shortlist = Shortlist.learn((source.ids, target.ids), (source.lengths, target.lengths), types)
+    np.savez(folder / "shortlist.npz", **vars(shortlist))
     description = {
         "format_version": FORMAT_VERSION,
         "checksum": _checksum(folder),

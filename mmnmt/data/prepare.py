@@ -4,23 +4,15 @@ The training text is streamed through scratch files and never held whole. Memory
 the truecaser count every distinct word, and the shortlist sorts the positions of all source subwords.
 """
 
-import json
-import operator
-import os
-import shutil
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack
 from dataclasses import replace
-from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Literal, TextIO
 
-import numpy as np
-
-from mmnmt.data.corpus import FILES, SIDES, Sentences, Summary, is_corpus, write_description
+from mmnmt.data.corpus import FILES, SIDES, Sentences, Summary, complete_corpus, is_corpus
 from mmnmt.data.overlap import Overlap
-from mmnmt.data.shortlist import Shortlist
 from mmnmt.errors import MAX_LINE_CHARACTERS, MAX_LINE_SUBWORDS, UserError, require_range
-from mmnmt.files import draft_path
 from mmnmt.text.bpe_tokenizer import BpeTokenizer
 from mmnmt.text.characters import is_blank, tidy
 from mmnmt.text.languages import announce_if_unknown
@@ -95,18 +87,16 @@ def prepare(
     if not dev_pairs:
         raise UserError(f"{corpus_files(dev)[0]} holds no sentence pair: --dev needs at least one")
     train_pairs = read_corpora(train, encoding, keep_long=True, languages=languages, columns=columns)
-    overlap = Overlap(dev_pairs)
 
-    draft = draft_path(out.resolve())
-    try:
-        (scratch := draft / "scratch").mkdir(parents=True)
+    (parent := out.resolve().parent).mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(".partial", f".{out.name}.", parent) as beside_out:
+        draft = Path(beside_out)
+        scratch = [draft / side for side in SIDES]
         # A given tokenizer gets the text as it is, to normalise in its own way.
         normalizers = [tidy, tidy] if text else [side.normalize for side in rules]
-        _write_normalized(train_pairs, normalizers, scratch, summary, overlap)
-        summary.dev_sources_in_training, summary.dev_pairs_in_training = overlap.sources, overlap.pairs
-        encoders: list[_Encode]
+        _write_normalized(train_pairs, normalizers, scratch, summary, Overlap(dev_pairs))
         if text:
-            encoders = [side.encode for side in text]
+            encoders: list[_Encode] = [side.encode for side in text]
         else:
             learnt = _learn_tokenizers(rules, scratch, vocab_size, joint_vocab)
             text, encoders = TextPipeline(*learnt), [side.subwords.encode for side in learnt]
@@ -117,13 +107,12 @@ def prepare(
             raise UserError(
                 f"no training pair is left in {corpus_files(train)[0]}; dropped: {summary.pairs_dropped}"
             )
-        shutil.rmtree(scratch)
-        (draft / "text.json").write_bytes(json.dumps(text.to_plain(), ensure_ascii=False).encode())
-        _store_shortlist(draft, text)
-        write_description(draft, summary)
-        _publish(draft, out)
-    finally:
-        shutil.rmtree(draft, ignore_errors=True)
+        complete_corpus(draft, text, summary)
+        # Renaming needs no space, and leaves whatever else is in `out`. Should it be cut short, the
+        # description comes last, and its checksum keeps a mixture from passing for a corpus.
+        out.mkdir(exist_ok=True)
+        for name in FILES:
+            (draft / name).replace(out / name)
     return summary
 
 
@@ -140,61 +129,58 @@ def _check_out(out: Path, overwrite: bool, inputs: Sequence[Path]) -> None:
             raise UserError(f"{path} is also an input, and would be overwritten: copy it out of {out} first")
 
 
-def _scratch_lines(path: Path) -> Iterator[str]:
-    with path.open(encoding="utf-8", newline="\n") as stream:
-        yield from (line[:-1] for line in stream)
+def _open_scratch(path: Path, mode: Literal["r", "w"]) -> TextIO:
+    return path.open(mode, encoding="utf-8", newline="\n")
+
+
+def _scratch_lines(*paths: Path) -> Iterator[str]:
+    for path in paths:
+        with _open_scratch(path, "r") as stream:
+            yield from (line[:-1] for line in stream)
 
 
 def _write_normalized(
     pairs: Iterable[Pair],
     normalizers: Sequence[Callable[[str], str]],
-    scratch: Path,
+    scratch: Sequence[Path],
     summary: Summary,
     overlap: Overlap,
 ) -> None:
-    with ExitStack() as stack:
-        streams = [
-            stack.enter_context((scratch / side).open("w", encoding="utf-8", newline="\n")) for side in SIDES
-        ]
+    with _open_scratch(scratch[0], "w") as sources, _open_scratch(scratch[1], "w") as targets:
         for pair in pairs:
-            normalized = list(map(operator.call, normalizers, pair))
             overlap.add_training_pair(pair)
+            source, target = normalizers[0](pair[0]), normalizers[1](pair[1])
             if max(map(len, pair)) > MAX_LINE_CHARACTERS:
                 summary.pairs_dropped["too long"] += 1
-            elif not any(map(is_blank, normalized)):
-                for stream, line in zip(streams, normalized, strict=True):
-                    stream.write(line + "\n")
-            else:
+            elif is_blank(source) or is_blank(target):
                 summary.pairs_dropped["blank side"] += 1
+            else:
+                sources.write(source + "\n")
+                targets.write(target + "\n")
+    summary.dev_sources_in_training, summary.dev_pairs_in_training = overlap.sources, overlap.pairs
 
 
 def _learn_tokenizers(
-    rules: Sequence[WordRules], scratch: Path, vocab_size: int, joint: bool
+    rules: Sequence[WordRules], scratch: Sequence[Path], vocab_size: int, joint: bool
 ) -> list[BpeTokenizer]:
     """Leaves the scratch files cut into words."""
-    rules = [_with_truecaser(own, scratch / side) for own, side in zip(rules, SIDES, strict=True)]
-    words = [_cut_into_words(own, scratch / side) for own, side in zip(rules, SIDES, strict=True)]
+    rules = list(map(_cut_into_words, rules, scratch))
 
     def learn(*paths: Path) -> Subwords:
-        return Subwords.learn(lambda: chain(*map(_scratch_lines, paths)), vocab_size)
+        return Subwords.learn(lambda: _scratch_lines(*paths), vocab_size)
 
-    return list(map(BpeTokenizer, rules, [learn(*words)] * 2 if joint else map(learn, words)))
-
-
-def _with_truecaser(rules: WordRules, normalized: Path) -> WordRules:
-    if rules.pretokenized or not rules.spaced:
-        return rules
-    abbreviations = [entry for entry in moses(rules.language).NONBREAKING_PREFIXES if " " not in entry]
-    return replace(
-        rules, truecaser=Truecaser.learn(_scratch_lines(normalized), abbreviations, rules.language)
-    )
+    return list(map(BpeTokenizer, rules, [learn(*scratch)] * 2 if joint else map(learn, scratch)))
 
 
-def _cut_into_words(rules: WordRules, normalized: Path) -> Path:
-    words = normalized.with_suffix(".words")
-    with words.open("w", encoding="utf-8", newline="\n") as stream:
-        stream.writelines(WORD_BREAK.join(rules.split(line)) + "\n" for line in _scratch_lines(normalized))
-    return words.replace(normalized)
+def _cut_into_words(rules: WordRules, path: Path) -> WordRules:
+    """Rewrite a scratch file. Gives the rules that cut it, with any truecaser that was learnt from it."""
+    if rules.spaced and not rules.pretokenized:
+        abbreviations = [entry for entry in moses(rules.language).NONBREAKING_PREFIXES if " " not in entry]
+        rules = replace(rules, truecaser=Truecaser.learn(_scratch_lines(path), abbreviations, rules.language))
+    with _open_scratch(words := path.with_suffix(".words"), "w") as stream:
+        stream.writelines(WORD_BREAK.join(rules.split(line)) + "\n" for line in _scratch_lines(path))
+    words.replace(path)
+    return rules
 
 
 def _store_dev(pairs: Sequence[Pair], text: TextPipeline, folder: Path) -> None:
@@ -209,39 +195,12 @@ def _store_dev(pairs: Sequence[Pair], text: TextPipeline, folder: Path) -> None:
 
 
 def _store_train(
-    scratch: Path, encoders: Sequence[_Encode], max_length: int, folder: Path, summary: Summary
+    scratch: Sequence[Path], encoders: Sequence[_Encode], max_length: int, folder: Path, summary: Summary
 ) -> None:
-    for sources, targets in zip(*(chunks(_scratch_lines(scratch / s), _CHUNK) for s in SIDES), strict=True):
+    for sources, targets in zip(*(chunks(_scratch_lines(path), _CHUNK) for path in scratch), strict=True):
         encoded = zip(encoders[0](sources), encoders[1](targets), strict=True)
         kept = [pair for pair in encoded if max(map(len, pair)) <= max_length]
         summary.pairs_kept += len(kept)
         summary.pairs_dropped["too long"] += len(sources) - len(kept)
         for index, side in enumerate(SIDES):
             Sentences.append(folder / f"train.{side}", [pair[index] for pair in kept])
-
-
-def _store_shortlist(folder: Path, text: TextPipeline) -> None:
-    source, target = (Sentences(folder / f"train.{side}") for side in SIDES)
-    types = len(text.source), len(text.target)
-    shortlist = Shortlist.learn((source.ids, target.ids), (source.lengths, target.lengths), types)
-    np.savez(folder / "shortlist.npz", common=shortlist.common, translations=shortlist.translations)
-
-
-def _publish(draft: Path, out: Path) -> None:
-    """Swap the files one by one, so that anything else in `out` stays, and swap them back on a failure.
-
-    The description leaves first and arrives last, so a mixture never passes for a corpus.
-    """
-    (old := draft_path(out / "corpus")).mkdir(parents=True)
-    moves = [(out / name, old / name) for name in reversed(FILES) if (out / name).is_file()]
-    moves += [(draft / name, out / name) for name in FILES]
-    try:
-        for origin, destination in moves:
-            origin.replace(destination)
-    except BaseException:
-        for origin, destination in reversed(moves):
-            if not os.path.lexists(origin):
-                destination.replace(origin)
-        old.rmdir()
-        raise
-    shutil.rmtree(old)

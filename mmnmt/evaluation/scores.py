@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal, TypeVar
 
 import numpy as np
@@ -16,11 +17,12 @@ from mmnmt.text.word_rules import WordRules
 
 Item = TypeVar("Item")
 MetricName = Literal["bleu", "chrf"]
+References = Sequence[Sequence[str]]  # one or more whole translations of a test set
 
 _MECAB = {"Jpan": "ja-mecab", "Kore": "ko-mecab"}
 
 
-def bleu_metric(language: str, pretokenized: bool, references: Sequence[Sequence[str]] | None = None) -> BLEU:
+def bleu_metric(language: str, pretokenized: bool, references: References | None = None) -> BLEU:
     if pretokenized:
         tokenizer = "none"
     elif script(language) in CHINESE_SCRIPTS:
@@ -33,6 +35,12 @@ def bleu_metric(language: str, pretokenized: bool, references: Sequence[Sequence
         raise UserError(
             f"BLEU needs the {tokenizer} tokenizer: pip install 'sacrebleu[{language_code(language)}]'"
         ) from None
+
+
+def paper_bleu(translations: Sequence[str], references: References, rules: WordRules) -> float:
+    """BLEU on the words and truecasing that a model was trained on."""
+    words, *reference_words = (list(map(rules.tokenized, lines)) for lines in (translations, *references))
+    return bleu_metric(rules.language, pretokenized=True).corpus_score(words, reference_words).score
 
 
 @dataclass(frozen=True)
@@ -67,21 +75,14 @@ class AdditiveScore:
     def __init__(self, name: MetricName, references: Sequence[str], target: Tokenizer) -> None:
         self._metric = bleu_metric(target.language, target.pretokenized) if name == "bleu" else CHRF()
         self._references = references
-        self._known: dict[tuple[str, str], list[int]] = {}
+        # This method, and the one in `score`, are what sacreBLEU's own significance tests call.
+        extract = self._metric._extract_corpus_statistics
+        self._count = cache(lambda text, reference: extract([text], [[reference]])[0])
 
     def counts(self, lists: Sequence[Sequence[str]]) -> np.ndarray:
         """(sentences, texts, counts), for the lists `at_equal_length`."""
-        rows = [
-            [(text, reference) for text in texts]
-            for texts, reference in zip(at_equal_length(lists), self._references, strict=True)
-        ]
-        if new := list({pair for row in rows for pair in row} - self._known.keys()):
-            texts, references = zip(*new, strict=True)
-            # These two methods are what sacreBLEU's own significance tests call.
-            self._known.update(
-                zip(new, self._metric._extract_corpus_statistics(texts, [references]), strict=True)
-            )
-        return np.array([[self._known[pair] for pair in row] for row in rows])
+        rows = zip(at_equal_length(lists), self._references, strict=True)
+        return np.array([[self._count(text, reference) for text in texts] for texts, reference in rows])
 
     def total(self, texts: Sequence[str]) -> np.ndarray:
         """The counts for one text a sentence. BLEU's begin with the texts' and the references' lengths."""
@@ -102,42 +103,22 @@ class AdditiveScore:
 class Evaluator:
     """Scores any number of outputs against the same references, which are tokenized once."""
 
-    def __init__(
-        self,
-        references: Sequence[Sequence[str]],
-        language: str,
-        pretokenized: bool = False,
-        paper_rules: WordRules | None = None,
-    ) -> None:
-        """`references` holds one or more whole translations of the test set.
-
-        With `paper_rules`, also give BLEU on the words and truecasing that a model was trained on.
-        """
+    def __init__(self, references: References, language: str, pretokenized: bool = False) -> None:
         if not all(any(line.strip() for line in lines) for lines in references):
             raise UserError("a reference holds no text")
         self._line_count = len(references[0])
         self._bleu = bleu_metric(language, pretokenized, references)
         self._chrf = CHRF(references=references)
-        self._paper_rules = paper_rules
-        if paper_rules:
-            self._paper_bleu = bleu_metric(
-                language, True, [list(map(paper_rules.tokenized, lines)) for lines in references]
-            )
 
     def score(self, translations: Sequence[str]) -> Scores:
         check_aligned(["the translation", "the reference"], [len(translations), self._line_count])
         bleu = self._bleu.corpus_score(translations, None)
-        paper_bleu = None
-        if self._paper_rules:
-            words = [self._paper_rules.tokenized(line) for line in translations]
-            paper_bleu = self._paper_bleu.corpus_score(words, None).score
         return Scores(
             bleu.score,
             self._chrf.corpus_score(translations, None).score,
             bleu.sys_len / bleu.ref_len,
             str(self._bleu.get_signature()),
             str(self._chrf.get_signature()),
-            paper_bleu,
         )
 
     def bleu(self, translations: Sequence[str]) -> dict[str, float]:
@@ -151,10 +132,9 @@ class Evaluator:
         metrics = {"BLEU": self._bleu, "chrF": self._chrf}
         _, table = PairedTest(named, metrics, None, test_type="bs")()
         _, bleus, chrfs = table.values()
-        comparisons = []
-        for index, (bleu, chrf) in enumerate(zip(bleus, chrfs, strict=True)):
-            p_values = [None if index == 0 else float(result.p_value) for result in (bleu, chrf)]
-            if index and outputs[index] == outputs[0]:
-                p_values = [1.0, 1.0]  # sacreBLEU would call no difference at all significant
-            comparisons.append(Comparison(float(bleu.ci), p_values[0], float(chrf.ci), p_values[1]))
+        comparisons: list[Comparison] = []
+        for output, bleu, chrf in zip(outputs, bleus, chrfs, strict=True):
+            if comparisons and output == outputs[0]:
+                bleu.p_value = chrf.p_value = 1.0  # sacreBLEU would call no difference at all significant
+            comparisons.append(Comparison(float(bleu.ci), bleu.p_value, float(chrf.ci), chrf.p_value))
         return comparisons

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cache
-from itertools import chain
+from itertools import tee
 
 from langcodes import Language, tag_is_valid
 from langcodes.registry_parser import parse_registry
@@ -44,34 +44,29 @@ _ADVICE = "Choose the source and the target with --columns, by number or by name
 
 
 def select_pairs(
-    rows: Iterator[Row], name: object, languages: Sequence[str] | None, columns: Columns | None
+    rows: Iterator[Row], name: object, languages: Sequence[str], columns: Columns | None
 ) -> Iterator[tuple[str, str]]:
     """(source, target) for each row but the header. The first row with two cells of text sets the columns."""
-    leading: list[Row] = []
-    first: list[str] = []
-    for number, cells in rows:
-        leading.append((number, cells))
-        if sum(bool(cell.strip()) for cell in cells) > 1:
-            first = cells
-            break
+    rows, ahead = tee(rows)
+    first = next((cells for _, cells in ahead if sum(bool(cell.strip()) for cell in cells) > 1), [])
+    del ahead  # or tee would keep every row for it
     labels = [_label(cell, languages) for cell in first]
-    if given := _given_columns(first, columns, name) if first and columns else None:
-        source, target = given
+    if first and columns:
+        source, target = _given_columns(first, columns, name)
         found = labels[source], labels[target]
-        if found[::-1] in (_SIDES, tuple(languages or ())) and found[0] != found[1]:
+        if _are_labels(found) and found[::-1] in (_SIDES, tuple(languages)):
             raise UserError(f"{name} has {first[source]} where --columns puts the source: swap the two")
-        is_named = not all(str(column).isdecimal() for column in columns or ())
+        is_named = not all(str(column).isdecimal() for column in columns)
         has_header = is_named or _are_labels(found) or "id" in map(str.casefold, first)
     else:
         named = _named_columns(first, labels, languages, name)
         (source, target), has_header = named or (0, 1), bool(named)
-    needed = max(source, target) + 1
-    width = len(first) if given or has_header else 2
+    width = len(first) if first and (columns or has_header) else 2
 
-    for number, cells in chain(leading, rows):
+    for number, cells in rows:
         if len(cells[0]) > MAX_LINE_CHARACTERS or not any(map(str.strip, cells)):
             yield cells[0], cells[0]  # too long or blank as a whole
-        elif len(cells) < needed or any(map(str.strip, cells[width:])):
+        elif len(cells) <= max(source, target) or any(map(str.strip, cells[width:])):
             advice = _ADVICE if len(cells) > 1 else "Give one file of source<TAB>target rows, or two files"
             raise UserError(
                 f"{name}, line {number}: expected {width} tab-separated columns, found {len(cells)}. {advice}"
@@ -86,56 +81,41 @@ def _text_width(cells: Sequence[str]) -> int:
     return max((index for index, cell in enumerate(cells, 1) if cell.strip()), default=0)
 
 
-def _given_columns(first: list[str], columns: Columns, name: object) -> tuple[int, int] | None:
-    """Indices for --columns. `None` for a file of just two columns, when they are meant for a wider one."""
+def _given_columns(first: list[str], columns: Columns, name: object) -> list[int]:
+    """Indices for --columns. A column goes by its number, or by a heading that no other has."""
     headings = [cell.strip().casefold() for cell in first]
-    wanted = [str(column).strip().casefold() for column in columns]
-    if len(wanted) != 2 or wanted[0] == wanted[1] or "0" in wanted:
-        raise UserError("--columns takes two different columns: numbers from 1, or names in the header")
-    source, target = (
-        int(column) - 1
-        if column.isdecimal()
-        else headings.index(column)
-        if headings.count(column) == 1
-        else -1
-        for column in wanted
-    )
-    if _text_width(first) == 2 and (
-        source == target == -1 or (0 <= source < target and target >= len(first))
-    ):
-        return None
-    if source == target or not (0 <= source < len(first) and 0 <= target < len(first)):
+    indices = {heading: index for index, heading in enumerate(headings) if headings.count(heading) == 1}
+    indices |= {str(index + 1): index for index in range(len(first))}
+    found = [indices.get(str(column).strip().casefold(), -1) for column in columns]
+    if len(found) != 2 or found[0] == found[1] or -1 in found:
         raise UserError(
-            f"{name} has no two columns {columns[0]} and {columns[1]}: its first row is "
-            f"{' | '.join(first)[:200]}. {_ADVICE}"
+            f"{name} has no two columns {' and '.join(map(str, columns))}: its first row is "
+            f"{' | '.join(first)[:200]}. --columns takes numbers from 1 or names in the header, and holds "
+            "for every TSV file: give one with other columns as a source and a target file"
         )
-    return source, target
+    return found
 
 
 def _named_columns(
-    first: list[str], labels: list[str | None], languages: Sequence[str] | None, name: object
+    first: list[str], labels: list[str | None], languages: Sequence[str], name: object
 ) -> tuple[int, int] | None:
     """Indices by the header, or `None` if the first row is not one."""
     # Languages come first, since a column called `source` may tell where a row is from.
     source, target = (
         [index for index, label in enumerate(labels) if label == language]
         or [index for index, label in enumerate(labels) if label == side]
-        for language, side in zip(languages or _SIDES, _SIDES, strict=True)
+        for language, side in zip(languages, _SIDES, strict=True)
     )
     if len(source) == len(target) == 1 and source != target:
         return source[0], target[0]
-    if _text_width(first) != 2:
-        return None
-    if source == target == [0, 1]:  # two varieties of one language
+    if _text_width(first) == 2 and source == target == [0, 1]:  # two varieties of one language
         return 0, 1
-    if not _are_labels(labels[:2]):
-        return None
-    if languages:
+    if _text_width(first) == 2 and _are_labels(labels[:2]):
         raise UserError(
             f"{name} has the header {first[0]} and {first[1]}, but the languages are "
             f"{languages[0]} and {languages[1]}. {_ADVICE}"
         )
-    return (1, 0) if source == [1] or target == [0] else (0, 1)
+    return None
 
 
 def _are_labels(labels: Sequence[str | None]) -> bool:
@@ -143,7 +123,7 @@ def _are_labels(labels: Sequence[str | None]) -> bool:
     return all(labels) and labels[0] != labels[1]
 
 
-def _label(cell: str, languages: Sequence[str] | None) -> str | None:
+def _label(cell: str, languages: Sequence[str]) -> str | None:
     """The language code or the side that a heading names, as `English (US)`, `ja_JP` and `src_text` do."""
     heading = re.sub(r"\(.*\)", "", cell).strip().casefold()
     words = [word for word in re.split(r"[\s_-]", heading) if word not in _FILLERS]
@@ -152,13 +132,13 @@ def _label(cell: str, languages: Sequence[str] | None) -> str | None:
         return _SIDE_NAMES[words[-1]] if words else None
     if not rest[0].isalpha() or (len(rest) > 1 and " " in heading):
         return None
-    # Most words of three letters are the code of some language.
+    # Most words of three letters are the code of some language, so only the pair's own two count.
     if len(rest[0]) == 3 and rest[0].isascii() and tag_is_valid(rest[0]):
         code = Language.get(rest[0]).language or ""
-        if code in languages if languages else len(code) == 2:
+        if code in languages:
             return code
     code = _language_names().get(rest[0], "")
-    return code if len(code) == 2 or code in (languages or ()) else None
+    return code if len(code) == 2 or code in languages else None
 
 
 @cache

@@ -2,17 +2,15 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import BinaryIO, TextIO, TypeVar
+from typing import TextIO, TypeVar
 
 from xopen import xopen
 
 from mmnmt.errors import MAX_LINE_CHARACTERS, UserError
-from mmnmt.files import compression
+from mmnmt.files import can_reread, compression
 
 Item = TypeVar("Item")
 
@@ -28,20 +26,17 @@ def read_lines(path: Path | None, encoding: str = "utf-8", keep_long: bool = Fal
     """
     name = str(path or "standard input")
     try:
-        with open(path or sys.stdin.fileno(), "rb", closefd=path is not None) as file, _rewinding(file):
+        start = os.lseek(0, 0, os.SEEK_CUR) if path is None and can_reread(None) else None
+        with open(path or 0, "rb", closefd=path is not None) as file:
             if not file.peek(1):  # a terminal reports its end only once, and xopen would use that up
                 if path and compression(path):
                     raise EOFError("the archive is empty")
                 return
             # Bad bytes pass as surrogates, so that the error can name their line.
             with xopen(file, threads=0, encoding=encoding, errors="surrogateescape", newline="\n") as text:
-                try:
-                    yield from _checked_lines(text, name, keep_long)
-                except UserError:
-                    # A bad line may come of damage, which an archive's checksum shows only at its end.
-                    while path and compression(path) and text.buffer.read(1 << 20):
-                        pass
-                    raise
+                yield from _checked_lines(text, name, keep_long)
+        if start is not None:  # standard input that comes from a file can then be read again
+            os.lseek(0, start, os.SEEK_SET)
     except UserError:
         raise
     except LookupError:
@@ -49,16 +44,6 @@ def read_lines(path: Path | None, encoding: str = "utf-8", keep_long: bool = Fal
     except Exception as error:  # each decompressor has an error class of its own
         cause = getattr(error, "strerror", None) or f"it is damaged or cut short ({error}). Get a whole copy"
         raise UserError(f"cannot read {name}: {cause}") from None
-
-
-@contextmanager
-def _rewinding(file: BinaryIO) -> Iterator[None]:
-    """Standard input that comes from a file can then be read again."""
-    descriptor = file.fileno()
-    start = file.tell() if file.seekable() and descriptor == 0 else None
-    yield
-    if start is not None:
-        os.lseek(descriptor, start, os.SEEK_SET)
 
 
 def _checked_lines(text: TextIO, name: str, keep_long: bool) -> Iterator[str]:
@@ -88,7 +73,7 @@ def _checked_lines(text: TextIO, name: str, keep_long: bool) -> Iterator[str]:
         raise UserError(
             f"{name}, line {number}: not {text.encoding} text. "
             "Name its encoding, such as utf-16 or shift_jis, with --encoding, or for a system's output "
-            "with --translation_encoding"
+            "with --translation_encoding. If that is its encoding, the file is damaged"
         ) from None
 
 

@@ -1,23 +1,23 @@
 """Sentence pairs, from any number of corpora. A corpus is a source and a target file, or one TSV file."""
 
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import chain, groupby, islice, pairwise, zip_longest
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import IO
 
 from mmnmt.errors import UserError
-from mmnmt.files import compression
+from mmnmt.files import can_reread, compression
 from mmnmt.text.columns import Columns, select_pairs
 from mmnmt.text.languages import language_code, refuse_swapped
-from mmnmt.text.lines import check_aligned, read_lines
+from mmnmt.text.lines import check_aligned, chunks, read_lines
 from mmnmt.text.tsv import read_rows
 
 Pair = tuple[str, str]
 # Files in order, as in [a.tsv, b.ja, b.en]. An inner list keeps its files apart from the others.
 Corpora = Sequence[str | Path | Sequence[str | Path]]
+_Lines = Callable[[], Iterator[str]]  # a file's lines, from the start at each call
 
 _HEAD = 100  # lines that show whether a file has columns, and what its script is
 
@@ -27,7 +27,7 @@ def read_corpora(
     encoding: str = "utf-8",
     keep_long: bool = False,
     *,
-    languages: Sequence[str] | None = None,
+    languages: Sequence[str],
     columns: Columns | None = None,
 ) -> Iterator[Pair]:
     """Stream (source, target) from each corpus in turn. How the files fit together is checked at the call.
@@ -36,35 +36,37 @@ def read_corpora(
         corpora: The files.
         encoding: Of every file.
         keep_long: As for `read_lines`.
-        languages: The source's and the target's code. Without them, a header's languages are taken in order.
+        languages: The source's and the target's code.
         columns: The source's and the target's column in TSV files.
     """
+    codes = list(map(language_code, languages))
     streams = []
     for group in _groups(corpora):
-        for files in _sort_into_corpora([_File(path, encoding, keep_long) for path in group]):
-            if len(files) == 2:
-                pairs = _side_by_side(*files)
+        lines = {path: _rereadable(path, encoding, keep_long) for path in group}
+        for paths in _sort_into_corpora(group, lines):
+            if len(paths) == 2:
+                for _ in _side_by_side(paths, [lines[path]() for path in paths]):
+                    pass  # unequal files are refused before any work
+                pairs = _side_by_side(paths, [lines[path]() for path in paths])
             else:
-                (table,) = files
-                table.keep_copy()
-                codes = languages and list(map(language_code, languages))
-                pairs = select_pairs(read_rows(table.lines, table.path), table.path, codes, columns)
-            streams.append(_unswapped(pairs, languages, files) if languages else pairs)
+                pairs = select_pairs(read_rows(lines[paths[0]], paths[0]), paths[0], codes, columns)
+            streams.append(_unswapped(pairs, languages, paths))
     if not streams:
         raise UserError("no corpus was given: name a source and a target file, or a TSV file")
     return chain.from_iterable(streams)
 
 
 def read_pairs(paths: Sequence[Path], encodings: Sequence[str], languages: Sequence[str]) -> Iterator[Pair]:
-    """Stream (source, target) from two files that are known to be a source and its target."""
-    source, target = files = [_File(*file, keep_long=False) for file in zip(paths, encodings, strict=True)]
-    for file in files:
-        if file.is_named_tsv or (source.has_columns and target.has_columns):
+    """Stream (source, target) from a source and a target file, which are checked as they are read."""
+    sides = list(map(read_lines, paths, encodings))
+    heads = [list(islice(side, _HEAD)) for side in sides]
+    for path in paths:
+        if _is_named_tsv(path) or all(map(_has_columns, heads)):
             raise UserError(
-                f"{file.path} is a TSV file, where one sentence a line is needed: "
+                f"{path} is a TSV file, where one sentence a line is needed: "
                 "give each side alone, as `cut -f 1` and `cut -f 2` make them"
             )
-    return _unswapped(_side_by_side(source, target), languages, files)
+    return _unswapped(_side_by_side(paths, list(map(chain, heads, sides))), languages, paths)
 
 
 def corpus_files(corpora: Corpora) -> list[Path]:
@@ -83,82 +85,67 @@ def _groups(corpora: Corpora) -> Iterator[list[Path]]:
     yield loose
 
 
-class _File:
-    """A file that can be looked into before it is read, even if it is a pipe."""
+def _rereadable(path: Path, encoding: str, keep_long: bool) -> _Lines:
+    """A pipe can be read only once, so its lines are kept in a temporary file."""
+    if can_reread(path):
+        return partial(read_lines, path, encoding, keep_long)
+    unread = read_lines(path, encoding, keep_long)
+    copy = TemporaryFile("w+", encoding="utf-8", newline="\n")  # noqa: SIM115
+    weakref.finalize(unread, copy.close)
 
-    def __init__(self, path: Path, encoding: str, keep_long: bool) -> None:
-        self.path = path
-        self._open = partial(read_lines, path, encoding, keep_long)
-        lines = self._open()
-        head = list(islice(lines, _HEAD))
-        self._pipe = None if path.is_file() else chain(head, lines)
-        self._copy: IO[str] | None = None
-        tabbed = ["\t" in line.strip() for line in head if line.strip()]
-        self.has_columns = 2 * sum(tabbed) > len(tabbed)
-        self.is_named_tsv = Path(path.stem if compression(path) else path).suffix.lower() == ".tsv"
+    def lines() -> Iterator[str]:
+        copy.seek(0)
+        yield from (line[:-1] for line in copy)
+        for line in unread:  # only on demand, since one program may be feeding both sides in turn
+            copy.write(line + "\n")
+            yield line
 
-    def keep_copy(self) -> None:
-        """Let a pipe be read more than once."""
-        if self._pipe:
-            self._copy = TemporaryFile("w+", encoding="utf-8", newline="\n")  # noqa: SIM115
-            weakref.finalize(self, self._copy.close)
-            self._copy.writelines(line + "\n" for line in self._pipe)
-            self._pipe = None
-
-    def lines(self) -> Iterator[str]:
-        if self._copy:
-            self._copy.seek(0)
-            yield from (line[:-1] for line in self._copy)
-        else:
-            yield from self._pipe or self._open()
-
-    def count_lines(self) -> int:
-        self.keep_copy()
-        return sum(1 for _ in self.lines())
+    return lines
 
 
-def _sort_into_corpora(files: list[_File]) -> Iterator[list[_File]]:
+def _is_named_tsv(path: Path) -> bool:
+    return Path(path.stem if compression(path) else path).suffix.lower() == ".tsv"
+
+
+def _has_columns(lines: Iterable[str]) -> bool:
+    tabbed = ["\t" in line.strip() for line in islice(lines, _HEAD) if line.strip()]
+    return 2 * sum(tabbed) > len(tabbed)
+
+
+def _sort_into_corpora(paths: list[Path], lines: Mapping[Path, _Lines]) -> Iterator[list[Path]]:
     """A TSV file stands alone, and the others go in twos."""
-    for one, other in pairwise(files):
-        are_unnamed_tables = all(file.has_columns and not file.is_named_tsv for file in (one, other))
-        if are_unnamed_tables and one.count_lines() == other.count_lines():
+    tabbed = {path for path in paths if not _is_named_tsv(path) and _has_columns(lines[path]())}
+    for one, other in pairwise(paths):
+        if {one, other} <= tabbed and sum(1 for _ in lines[one]()) == sum(1 for _ in lines[other]()):
             raise UserError(
-                f"{one.path} and {other.path} could be two TSV corpora, or the two sides of one. Give each "
+                f"{one} and {other} could be two TSV corpora, or the two sides of one. Give each "
                 "TSV file an option of its own or a name in .tsv, or else remove the tabs"
             )
-    for is_table, run in groupby(
-        files, lambda file: file.is_named_tsv or file.has_columns or len(files) == 1
-    ):
-        alike, size = list(run), 1 if is_table else 2
-        if len(alike) % size:
-            names = ", ".join(str(file.path) for file in files)
-            raise UserError(
-                f"{alike[-1].path} has no file to pair with among {names}: "
-                "give each corpus as a source and a target file without tabs, or as one TSV file"
-            )
-        yield from (alike[start : start + size] for start in range(0, len(alike), size))
+    tables = {path for path in paths if _is_named_tsv(path) or path in tabbed or len(paths) == 1}
+    for is_table, run in groupby(paths, lambda path: path in tables):
+        for corpus in chunks(run, 1 if is_table else 2):
+            if len(corpus) == 1 and not is_table:
+                raise UserError(
+                    f"{corpus[0]} has no file to pair with among {', '.join(map(str, paths))}: "
+                    "give each corpus as a source and a target file without tabs, or as one TSV file"
+                )
+            yield corpus
 
 
-def _unswapped(pairs: Iterator[Pair], languages: Sequence[str], files: Sequence[_File]) -> Iterator[Pair]:
+def _unswapped(pairs: Iterator[Pair], languages: Sequence[str], paths: Sequence[Path]) -> Iterator[Pair]:
     head = list(islice(pairs, _HEAD))
-    refuse_swapped(head, languages[0], languages[1], " and ".join(str(file.path) for file in files))
+    refuse_swapped(head, languages[0], languages[1], " and ".join(map(str, paths)))
     return chain(head, pairs)
 
 
-def _side_by_side(source: _File, target: _File) -> Iterator[Pair]:
-    def pairs() -> Iterator[Pair]:
-        counts, text_ends = [0, 0], [0, 0]
-        for number, lines in enumerate(zip_longest(source.lines(), target.lines()), 1):
-            for side, line in enumerate(lines):
-                if line is not None:
-                    counts[side] = number
-                    text_ends[side] = number if line.strip() else text_ends[side]
-            if None not in lines:
-                yield lines
-        if text_ends[0] != text_ends[1]:  # otherwise only the blank lines at their ends can differ
-            check_aligned([source.path, target.path], counts)
-
-    if source.path.is_file() and target.path.is_file():  # pipes are checked as they are read
-        for _ in pairs():
-            pass
-    return pairs()
+def _side_by_side(paths: Sequence[Path], sides: Sequence[Iterable[str]]) -> Iterator[Pair]:
+    counts, text_ends = [0, 0], [0, 0]
+    for number, lines in enumerate(zip_longest(sides[0], sides[1]), 1):
+        for side, line in enumerate(lines):
+            if line is not None:
+                counts[side] = number
+                text_ends[side] = number if line.strip() else text_ends[side]
+        if None not in lines:
+            yield lines
+    if text_ends[0] != text_ends[1]:  # otherwise only the blank lines at their ends can differ
+        check_aligned(paths, counts)

@@ -5,7 +5,7 @@ rest of the file with it.
 """
 
 import re
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 
 from mmnmt.errors import MAX_LINE_CHARACTERS, UserError
@@ -44,28 +44,20 @@ def _unquoted(cell: str) -> str:
 
 def _quoted_rows(lines: Iterable[str]) -> Iterator[Row]:
     """Rows whose quoted cells may hold tabs and line breaks. The cells keep their quotes."""
-    unread = iter(lines)
-    given_back: deque[str] = deque()
-
-    def next_line() -> str | None:
-        return given_back.popleft() if given_back else next(unread, None)
-
-    number = 1
-    while (record := next_line()) is not None:
+    unread = enumerate(lines, 1)
+    for number, record in unread:
         if '"' not in record or len(record) > MAX_LINE_CHARACTERS:
-            cells = _plain_cells(record)
+            yield number, _plain_cells(record)
+            continue
+        while _ENDS_INSIDE_CELL.fullmatch(record) and (following := next(unread, None)):
+            record += "\n" + following[1]
+            if len(record) > MAX_LINE_CHARACTERS:
+                break
+        cells = _CELL.findall("\t" + record)
+        if any("\n" in cell and not _QUOTED.fullmatch(cell) for cell in cells):  # it was never closed
+            yield from enumerate(map(_plain_cells, record.split("\n")), number)
         else:
-            while len(record) <= MAX_LINE_CHARACTERS and _ENDS_INSIDE_CELL.fullmatch(record):
-                if (following := next_line()) is None:
-                    break
-                record += "\n" + following
-            cells = _CELL.findall("\t" + record)
-            if any("\n" in cell and not _QUOTED.fullmatch(cell) for cell in cells):  # it was never closed
-                record, *later = record.split("\n")
-                given_back.extendleft(reversed(later))
-                cells = _plain_cells(record)
-        yield number, cells
-        number += record.count("\n") + 1
+            yield number, cells
 
 
 def _is_from_spreadsheet(rows: Iterable[Row], name: object) -> bool:
