@@ -5,16 +5,14 @@ import os
 import sys
 from functools import cache
 from pathlib import Path
-from unittest.mock import patch
 
 import pytest
-import torch
 from conftest import finish, start
 from simulated.counts import NETWORKS
 from simulated.rules import RULE_SETS
 from simulated.scenarios import SCENARIOS, Setting
 
-from mmnmt.runtime.products import has_bfloat16
+from mmnmt.training import muon
 
 
 @pytest.fixture(scope="module")
@@ -38,15 +36,6 @@ def counts(outcomes):
     return result_of(outcomes("cuda")["of_steps"])
 
 
-@pytest.fixture
-def float32_cpu():
-    """Without oneDNN, the CPU's shortcuts keep to float32 as the device's do."""
-    has_bfloat16.cache_clear()
-    with patch.object(torch.backends.mkldnn, "is_available", return_value=False):
-        yield
-    has_bfloat16.cache_clear()
-
-
 def result_of(outcome):
     assert "error" not in outcome, outcome["error"]
     return outcome["result"]
@@ -61,7 +50,8 @@ def approximately(value):
 
 
 @pytest.mark.parametrize("scenario", SCENARIOS)
-def test_a_device_gives_the_results_of_the_cpu(scenario, outcomes, run, tmp_path, float32_cpu):
+def test_a_device_gives_the_results_of_the_cpu(scenario, outcomes, run, tmp_path, monkeypatch):
+    monkeypatch.setattr(muon, "has_bfloat16", lambda device: False)  # as on the device, whatever the CPU
     expected = approximately(SCENARIOS[scenario](Setting("cpu", run, tmp_path)))
     for rule_set in RULE_SETS:
         outcome = outcomes(rule_set)[scenario]

@@ -70,6 +70,7 @@ def install(rules):
     global _rules
     _rules = rules
     backend_registration._setup_privateuseone_for_python_backend(NAME)
+    torch.get_device_module(NAME).get_amp_supported_dtype = lambda: [torch.float16, torch.bfloat16]
     torch.autograd.set_multithreading_enabled(False)
 
     factories, fused = torch.library.Library("_", "IMPL"), torch.library.Library("aten", "IMPL")

@@ -27,7 +27,7 @@ _DECODERS = {  # with the directions of their models
     "low_memory_rerank": (BidirectionalRerank(**_BEAM, low_memory=True), "l2r r2l r2l"),
     "mbr": (MinimumBayesRisk(**_BEAM), "l2r r2l"),
 }
-_MODES = {"exact": {}, "fast": {"fast": True}}
+_MODES = {"exact": {}, "fast": {"fast": True, "precision": "float32"}}  # the CPU's choice would be int8
 _OPTIMIZERS = {
     "sgd": {"class_path": "Sgd", "init_args": {"rate": 1.0}},
     "muon": {"class_path": "Muon", "init_args": {"rate": 0.03, "adamw_rate": 0.03}},
@@ -70,7 +70,7 @@ def score(network, options, setting):
 
 def score_in_bfloat16(network, setting):
     """What `fast` means on a recent GPU. Devices round differently, so float32 is what is compared."""
-    unrounded = score(network, {"fast": True}, setting)
+    unrounded = score(network, _MODES["fast"], setting)
     rounded = score(network, {"fast": True, "precision": "bfloat16"}, setting)
     np.testing.assert_allclose(rounded, unrounded, rtol=0.03)
     return unrounded
