@@ -9,7 +9,7 @@ import time
 from pathlib import Path
 
 import pytest
-from conftest import MMNMT, write_lines
+from conftest import MMNMT, finish, start, write_lines
 
 from mmnmt import Translator
 from mmnmt.text.nbest import NbestEntry
@@ -161,3 +161,18 @@ def test_a_terminal_is_answered_at_once_and_a_closed_pipe_ends_quietly(run):
         process.stdout.close()
         os.write(keyboard, f"{FEVER}\n".encode())
         assert (answer, process.stderr.read(), process.wait()) == (b"I have a fever.\n", b"", 141)
+
+
+@pytest.mark.parametrize("given_as", ["--input", "standard input", "score"])
+def test_a_file_with_a_line_past_the_limit_is_refused_before_any_output(run, tmp_path, mmnmt, given_as):
+    path = write_lines(tmp_path / "input", [FEVER] * 2001 + ["𠮷" * 750])
+    if given_as == "standard input":
+        with path.open() as stream:
+            result = finish(start("predict", "--models", run.l2r, stdin=stream))
+    elif given_as == "score":
+        target = write_lines(tmp_path / "target", ["I have a fever."] * 2002)
+        result = mmnmt("score", "--models", run.l2r, "--source", path, "--target", target)
+    else:
+        result = mmnmt("predict", "--models", run.l2r, "--input", path)
+    result.refused("line 2002", "2,000")
+    assert result.out == ""

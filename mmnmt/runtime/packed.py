@@ -26,13 +26,9 @@ def has_int8(device: torch.device) -> bool:
 
 
 def fastest_precision(device: torch.device) -> Precision:
-    return (
-        "int8"
-        if has_int8(device) and works(int8_linear)
-        else "bfloat16"
-        if has_bfloat16(device)
-        else "float32"
-    )
+    if has_int8(device) and works(int8_linear):
+        return "int8"
+    return "bfloat16" if has_bfloat16(device) else "float32"
 
 
 def pack(network: Network, precision: Precision, keep_output_rows: bool, device: torch.device) -> None:
