@@ -111,3 +111,14 @@ def test_muon_updates_its_matrices_together(counts):
     step = counts["Muon step, transformer_tiny"]
     assert 0 < step["launches"] < 300
     assert step["synchronisations"] == 0
+
+
+def test_cudnn_is_spared_what_it_does_slowly_or_inexactly(outcomes):
+    calls = result_of(outcomes("cuda")["library_calls"])
+    assert calls["lstm"] == [{"autocast": False, "float32": "ieee"}]  # once, for three source lengths
+    assert calls["cudnn attention"] == [False] and calls["settings restored"]
+    assert calls["seedings"] == 1 + 2  # seed_everything, and one for each epoch
+
+
+def test_int8_on_a_device_says_how_to_get_the_cpu(outcomes):
+    assert "--device cpu" in result_of(outcomes("cuda")["library_calls"])["int8"]

@@ -14,6 +14,7 @@ from simulated import counts
 from simulated.accelerator import register_with_lightning
 from simulated.device import install, tally
 from simulated.faults import FAULTS
+from simulated.library_calls import library_calls
 from simulated.rules import RULE_SETS
 from simulated.scenarios import SCENARIOS, Setting
 
@@ -37,6 +38,7 @@ def main(rule_set, run_folder, folder):
         works |= {
             own.__name__: partial(own, device) for own in (counts.of_steps, counts.of_single_operations)
         }
+        works["library_calls"] = partial(library_calls, setting)
     results = {name: outcome(work) for name, work in works.items()}
     (setting.folder / "results.json").write_text(json.dumps(results))
 

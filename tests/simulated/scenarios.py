@@ -97,11 +97,11 @@ def tune_command(setting):
     return yaml.safe_load(output.read_bytes())["word_penalty"]
 
 
-def fit(network, optimizer, setting):
+def fit(network, optimizer, setting, name=""):
     """Two epochs of three updates. The CPU then opens the checkpoint, whichever device wrote it."""
     corpus, folder, pairs = (
         setting.folder / "corpus",
-        setting.folder / network / optimizer,
+        setting.folder / network / optimizer / name,
         setting.few_pairs(),
     )
     if not corpus.exists():
