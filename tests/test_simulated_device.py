@@ -115,7 +115,7 @@ def test_muon_updates_its_matrices_together(counts):
 
 def test_cudnn_is_spared_what_it_does_slowly_or_inexactly(outcomes):
     calls = result_of(outcomes("cuda")["library_calls"])
-    assert calls["lstm"] == [{"autocast": False, "float32": "ieee"}]  # once, for three source lengths
+    assert calls["lstm"] == ["ieee"] and calls["autocast off"]  # once, for three source lengths
     assert calls["cudnn attention"] == [False] and calls["settings restored"]
     assert calls["seedings"] == 1 + 2  # seed_everything, and one for each epoch
 

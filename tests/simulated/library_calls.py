@@ -1,7 +1,7 @@
 """How often, and under which settings, the product calls what would be cuDNN on a GPU."""
 
 from contextlib import contextmanager
-from unittest.mock import patch
+from unittest.mock import call, patch
 
 import pytest
 import torch
@@ -21,18 +21,13 @@ def recording(owner, name, observe=lambda: None):
 def library_calls(setting):
     kind, lines = torch.device(setting.device).type, ["x", "x y", "x y z"]
 
-    def lstm_settings():
-        return {
-            "autocast": torch.is_autocast_enabled(kind),
-            "float32": torch.backends.cudnn.rnn.fp32_precision,
-        }
+    def settings():
+        return torch.backends.cudnn.rnn.fp32_precision, torch.backends.cuda.cudnn_sdp_enabled()
 
-    before = lstm_settings(), torch.backends.cuda.cudnn_sdp_enabled()
-    with recording(nn.LSTM, "forward", lstm_settings) as lstm:
-        translator = setting.translator("lstm", "l2r")
-        torch.set_autocast_enabled(kind, True)
-        translator.score(lines, lines)
-        torch.set_autocast_enabled(kind, False)
+    # The device has no autocast, so what counts is that the product asks for none.
+    before, autocast = settings(), patch.object(torch, "autocast", wraps=torch.autocast)
+    with recording(nn.LSTM, "forward", lambda: settings()[0]) as lstm, autocast as asked:
+        setting.translator("lstm", "l2r").score(lines, lines)
     with recording(
         nn.functional, "scaled_dot_product_attention", torch.backends.cuda.cudnn_sdp_enabled
     ) as cudnn:
@@ -43,8 +38,9 @@ def library_calls(setting):
         setting.translator("lstm", "l2r", precision="int8").translate(lines)
     return {
         "lstm": lstm,
+        "autocast off": asked.call_args_list == [call(kind, enabled=False)],
         "cudnn attention": list(set(cudnn)),
-        "settings restored": before == (lstm_settings(), torch.backends.cuda.cudnn_sdp_enabled()),
+        "settings restored": before == settings(),
         "seedings": len(seedings),
         "int8": str(refusal.value),
     }
