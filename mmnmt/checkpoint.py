@@ -38,7 +38,11 @@ _VERSION_1_LAYERS = {  # the parts of a Transformer's layer
 
 
 def describe(
-    architecture: Architecture, text: TextPipeline, shortlist: Shortlist, direction: Direction
+    architecture: Architecture,
+    text: TextPipeline,
+    shortlist: Shortlist | None,
+    direction: Direction,
+    origin: Any = None,
 ) -> dict[str, Any]:
     """The `mmnmt` entry of a new checkpoint."""
     return {
@@ -46,9 +50,10 @@ def describe(
         "architecture": architecture.name,
         "settings": storable_settings(architecture),
         "text": text.to_plain(),
-        "shortlist": {name: torch.from_numpy(table) for name, table in vars(shortlist).items()},
+        "shortlist": shortlist and {name: torch.from_numpy(table) for name, table in vars(shortlist).items()},
         "direction": direction,
         "word_penalty": None,
+        "origin": origin,
     }
 
 
@@ -78,6 +83,18 @@ def write_checkpoint(checkpoint: Mapping[str, Any], path: Path) -> None:
     except (OSError, RuntimeError) as error:
         cause = error if isinstance(error, OSError) else error.__context__  # torch wraps a failed write
         raise UserError(f"cannot write {path}: {getattr(cause, 'strerror', error)}") from error
+
+
+def require_replaceable(out: Path, overwrite: bool) -> None:
+    if out.exists() and not overwrite:
+        raise UserError(f"{out} exists: name another file, or pass --overwrite true")
+    try:
+        if out.exists():
+            read_checkpoint(out)
+    except UserError:
+        raise UserError(
+            f"{out} does not open as a checkpoint, and --overwrite replaces nothing else: name another file"
+        ) from None
 
 
 def read_checkpoint(path: Path, mapped: bool = True) -> dict[str, Any]:
@@ -123,12 +140,14 @@ def load_model(path: Path) -> Model:
             str(path),
             text,
             entry["direction"],
-            Shortlist(**{name: table.numpy().copy() for name, table in entry["shortlist"].items()}),
+            entry["shortlist"]
+            and Shortlist(**{name: table.numpy().copy() for name, table in entry["shortlist"].items()}),
             partial(_load_network, archive, architecture, text),
             entry["word_penalty"],
             archive.path,
             _checksum(archive, entry),
             architecture,
+            entry.get("origin"),
         )
 
 

@@ -21,6 +21,7 @@ from mmnmt.decoding.team import check_lengths
 from mmnmt.errors import MAX_LINE_SUBWORDS, MAX_MODELS, UserError, require_range
 from mmnmt.evaluation.scores import MetricName
 from mmnmt.log import log, without_line_notices
+from mmnmt.pretrained.language_model import LanguageModel
 from mmnmt.runtime.execution import Execution
 from mmnmt.runtime.packed import Precision
 from mmnmt.search.ensemble import Averaging
@@ -67,6 +68,7 @@ class Translator:
         split_sentences: bool = True,
         source_lang: str | None = None,
         stack: bool | None = None,
+        language_model: str | None = None,
     ) -> "Translator":
         """Load one or more checkpoints, of either direction and in any order.
 
@@ -88,6 +90,7 @@ class Translator:
             split_sentences: Translate the sentences of a line of raw text apart, and join the results.
             source_lang: The source's language. Needed only with target-to-source models, which rescore.
             stack: Run an ensemble's members of one shape as one network. By default, except on a CPU.
+            language_model: A causal model to rerank with, as the feature lm: a Hugging Face name or a folder.
         """
         members = load_models([models] if isinstance(models, str | Path) else list(models))
         for model, times in Counter(members).items():
@@ -105,6 +108,8 @@ class Translator:
             secrets.randbits(32) if seed is None else seed % 2**63,
             source_lang,
         )
+        if language_model:
+            system = replace(system, scorers={"lm": LanguageModel(language_model, system.execution.device)})
         if decoder is None or isinstance(decoder, str):
             decoder = find_decoder(decoder, system)()
         elif not isinstance(decoder, Decoder):
@@ -170,6 +175,8 @@ class Translator:
         )
         sources = self.checked([source for source, _ in dev])
         self._untuned = None
+        if self.system.scorers and not goal.maximize:  # their weights have no good default
+            goal = replace(goal, maximize="bleu")
 
         @without_line_notices()
         def decode_at(setting: Setting) -> list[list[Hypothesis]]:
@@ -228,7 +235,9 @@ class Translator:
         for line in lines:
             check_line_length(line.text, f"{side} line {line.line + 1}")
         for tokenizer in self.system.tokenizers(side == "target"):
-            check_lengths(lines, map(len, tokenizer.encode(line.text for line in lines)), side)
+            check_lengths(
+                lines, map(len, tokenizer.encode(line.text for line in lines)), side, self.system.models
+            )
 
     def _give_notices(self, sources: Sequence[Source]) -> None:
         """Each is given once."""

@@ -11,6 +11,7 @@ from sacremoses import MosesTokenizer
 from mmnmt.text.bpe_tokenizer import BpeTokenizer
 from mmnmt.text.characters import tidy
 from mmnmt.text.nbest import NbestEntry
+from mmnmt.text.pipeline import tokenizer_from_json
 from mmnmt.text.subwords import EOS, RESERVED, WORD_BREAK, Subwords
 from mmnmt.text.truecase import Truecaser
 from mmnmt.text.word_rules import WordRules
@@ -30,7 +31,7 @@ def learn(language, lines, make=WordRules.for_target, **options):
     if rules.spaced and not rules.pretokenized:
         rules = replace(rules, truecaser=Truecaser.learn(lines, ["Mr"], rules.language))
     words = [WORD_BREAK.join(rules.split(line)) for line in lines * 3]
-    return BpeTokenizer.from_json(BpeTokenizer(rules, Subwords.learn(lambda: words, 500)).to_json())
+    return tokenizer_from_json(BpeTokenizer(rules, Subwords.learn(lambda: words, 500)).to_json())
 
 
 SIDES = {

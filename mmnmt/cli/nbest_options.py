@@ -58,7 +58,11 @@ def check_orientation(system: System, sources: Sequence[Source]) -> None:
     """Refuse models that spell the source better with their target's subwords, unless told."""
     sample = [source.text for source in sources[:200] if source.text.strip()]
     for model in system.models if system.source_lang is None else ():
-        own, other = (sum(map(len, tokenizer.encode(sample))) for tokenizer in model.text)
+        # A prompt or a tag is no part of the spelling.
+        own, other = (
+            sum(map(len, side.encode(sample))) - len(sample) * len(side.encode([""])[0])
+            for side in model.text
+        )
         if own > 1.25 * other:
             raise UserError(
                 f"{model.name} translates {model.text.language_pair}, but the source does not look like "

@@ -13,6 +13,7 @@ from typing import Literal, TextIO
 from mmnmt.data.corpus import FILES, SIDES, Sentences, Summary, complete_corpus, is_corpus
 from mmnmt.data.overlap import Overlap
 from mmnmt.errors import MAX_LINE_CHARACTERS, MAX_LINE_SUBWORDS, UserError, require_range
+from mmnmt.log import log
 from mmnmt.text.bpe_tokenizer import BpeTokenizer
 from mmnmt.text.characters import is_blank, tidy
 from mmnmt.text.languages import announce_if_unknown
@@ -20,6 +21,7 @@ from mmnmt.text.lines import chunks
 from mmnmt.text.pairs import Corpora, Pair, corpus_files, read_corpora
 from mmnmt.text.pipeline import TextPipeline
 from mmnmt.text.subwords import WORD_BREAK, Subwords
+from mmnmt.text.tokenizer import unspellable
 from mmnmt.text.truecase import Truecaser
 from mmnmt.text.word_rules import WordRules
 from mmnmt.text.words import moses
@@ -100,6 +102,7 @@ def prepare(
         else:
             learnt = _learn_tokenizers(rules, scratch, vocab_size, joint_vocab)
             text, encoders = TextPipeline(*learnt), [side.subwords.encode for side in learnt]
+        _report_unknown(scratch, text)
         summary.source_types, summary.target_types = len(text.source), len(text.target)
         _store_dev(dev_pairs, text, draft)
         _store_train(scratch, encoders, max_length, draft, summary)
@@ -181,6 +184,16 @@ def _cut_into_words(rules: WordRules, path: Path) -> WordRules:
         stream.writelines(WORD_BREAK.join(rules.split(line)) + "\n" for line in _scratch_lines(path))
     words.replace(path)
     return rules
+
+
+def _report_unknown(scratch: Path, text: TextPipeline) -> None:
+    for side, tokenizer in zip(SIDES, text, strict=True):
+        if tokenizer.special.unknown is not None:
+            characters = {character for line in _scratch_lines(scratch / side) for character in line}
+            if unknown := unspellable(sorted(characters), tokenizer):
+                log.warning(
+                    f"the tokenizer cannot spell {' '.join(unknown)} in the {side}, so no model learns that"
+                )
 
 
 def _store_dev(pairs: Sequence[Pair], text: TextPipeline, folder: Path) -> None:

@@ -93,7 +93,7 @@ def find_decoder(name: str | None, system: System) -> type[Decoder]:
     """The decoder of that name, or with no name the one that suits the models."""
     if name is None:
         several = "ensemble_beam" if len(system.models) > 1 else "beam"
-        name = "bidirectional_rerank" if len(system.teams()) > 1 else several
+        name = "bidirectional_rerank" if len(system.teams()) + len(system.scorers) > 1 else several
     if name not in DECODERS:
         raise UserError(f"unknown decoder {name!r}: choose from {', '.join(sorted(DECODERS))}")
     return DECODERS[name]

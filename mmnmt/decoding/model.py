@@ -7,8 +7,10 @@ from pathlib import Path
 from typing import Literal
 
 from mmnmt.data.shortlist import Shortlist
-from mmnmt.networks import Architecture, Lstm, Network, Transformer
+from mmnmt.errors import MAX_LINE_SUBWORDS
+from mmnmt.networks import Architecture, Network
 from mmnmt.runtime.execution import Execution
+from mmnmt.runtime.stacking import can_stack
 from mmnmt.text.pipeline import TextPipeline
 
 Direction = Literal["l2r", "r2l"]
@@ -21,13 +23,23 @@ class Model:
     name: str  # for messages
     text: TextPipeline
     direction: Direction
-    shortlist: Shortlist
+    shortlist: Shortlist | None
     load_network: Callable[[], Network]  # gives a fresh one each time
     word_penalty: float | None = None  # None until tuned
     path: Path | None = None  # of its checkpoint, absolute; None for a model made in memory
     checksum: str = ""  # of the checkpoint's weights, network, text and direction; not of its word penalty
     architecture: Architecture | None = None  # of its checkpoint
+    origin: dict[str, str | None] | None = None  # the pretrained model that it comes from
     _loaded: tuple[object, Network] | None = field(default=None, init=False, repr=False)
+
+    @property
+    def max_subwords(self) -> int:
+        positions = self.architecture and self.architecture.max_length
+        return (
+            min(MAX_LINE_SUBWORDS, positions - len(self.text.target.special.start))
+            if positions
+            else MAX_LINE_SUBWORDS
+        )
 
     def network(self, execution: Execution, stacked_with: Sequence["Model"] = ()) -> Network:
         """Loaded on first use. With others, it holds their weights too."""
@@ -46,11 +58,11 @@ class Model:
 
 
 def stacks(models: Sequence[Model], execution: Execution) -> list[list[int]]:
-    """The models by index, grouped where they can run as one network. A plug-in's network runs alone."""
+    """The models by index, grouped where they can run as one network."""
     groups: dict[object, list[int]] = {}
     for index, model in enumerate(models):
-        can_stack = execution.stacks_members and type(model.architecture) in (Lstm, Transformer)
-        groups.setdefault((model.architecture, model.text.fingerprint) if can_stack else index, []).append(
+        is_stacked = execution.stacks_members and can_stack(model.architecture)
+        groups.setdefault((model.architecture, model.text.fingerprint) if is_stacked else index, []).append(
             index
         )
     return list(groups.values())

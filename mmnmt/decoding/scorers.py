@@ -53,10 +53,11 @@ class Reverse:
 
 
 def team_scorers(system: System, vocabulary: str | None, taken: Container[str] = ()) -> dict[str, Scorer]:
-    """One for each of the system's teams. `vocabulary` is the fingerprint of the candidates' ids."""
-    return {
+    """One for each of the system's teams, and its others. `vocabulary` is the fingerprint of the candidates' ids."""
+    teams: dict[str, Scorer] = {
         name: Reverse(team, team.weight)
         if system.is_reverse(team.models[0])
         else Forward(team, team.weight, team.target.fingerprint == vocabulary)
         for name, team in system.teams(taken).items()
     }
+    return {**teams, **system.scorers}

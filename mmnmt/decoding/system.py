@@ -1,10 +1,10 @@
 """The models and settings that a decoder works with."""
 
-from collections.abc import Container, Sequence
-from dataclasses import dataclass
+from collections.abc import Container, Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
-from typing import get_args
+from typing import TYPE_CHECKING, get_args
 
 from mmnmt.decoding.model import Direction, Model
 from mmnmt.decoding.team import Team
@@ -14,6 +14,9 @@ from mmnmt.search.ensemble import Averaging
 from mmnmt.search.length import LengthScore
 from mmnmt.text.languages import language_code
 from mmnmt.text.tokenizer import Tokenizer
+
+if TYPE_CHECKING:
+    from mmnmt.decoding.scorers import Scorer
 
 _Members = Sequence[tuple[Model, float]]
 
@@ -27,6 +30,7 @@ class System:
     averaging: Averaging = "arithmetic"
     seed: int = 0
     source_lang: str | None = None  # tells target-to-source models from the others
+    scorers: Mapping[str, "Scorer"] = field(default_factory=dict)  # beside the models, by feature
     low_memory: bool = False  # a team unloads all other models before it works
 
     def __post_init__(self) -> None:
@@ -62,6 +66,8 @@ class System:
         """One ensemble of all the models, or of one direction's."""
         for model in filter(self.is_reverse, self.models if direction is None else ()):
             raise UserError(f"{model.name} translates {model.text.language_pair}, so it can only rerank")
+        if self.scorers and direction is None:
+            raise UserError("a language model can only rerank: use the bidirectional_rerank or mbr decoder")
         if not (members := self._members(direction, reverse=False)):
             raise UserError(f"this decoder needs at least one {direction} model")
         return self._team(members, len(members))

@@ -24,7 +24,7 @@ from mmnmt.search.forced import force
 from mmnmt.search.grid import Finished
 from mmnmt.search.length import LengthLimits
 from mmnmt.search.ranking import Ranking
-from mmnmt.text.tokenizer import Tokenizer
+from mmnmt.text.tokenizer import Tokenizer, unspellable
 
 Result = TypeVar("Result")
 
@@ -74,11 +74,14 @@ class Team:
         self, sources: Sequence[Source], ranking: Ranking, width: int, limits: LengthLimits
     ) -> list[list[Finished]]:
         """For each source, all that finished in the beam, best key first."""
+        room = min(
+            (own.max_subwords for own in self.models if own.max_subwords < MAX_LINE_SUBWORDS), default=10**6
+        )
 
         def run(batch: _Batch) -> list[tuple[list[Finished], int]]:
             device, columns = self.execution.device, batch.columns
             lines = to_device(np.array([sources[row].line for row in batch.rows]), device)
-            longest = list(map(limits.longest, batch.source_lengths))
+            longest = [min(limits.longest(length), room) for length in batch.source_lengths]
             search = BeamSearch(batch.ensemble, ranking, columns.constraints(limits.minimum, device), width)
             results = search.run(batch.sources, lines, np.array(longest))
             for finished in chain(*results):
@@ -86,17 +89,16 @@ class Team:
             return list(zip(results, longest, strict=True))
 
         results = self._in_batches(sources, width, run, (lambda _: ()) if ranking.allows_shortlist else None)
-        cut = {}
+        cut = []
         for source, (found, longest) in zip(sources, results, strict=True):
             if not found:
                 names = ", ".join(model.name for model in self.models)
                 raise UserError(f"line {source.line + 1}: no translation has a finite score under {names}")
             if limits.maximum is None and len(found[0].tokens) == longest:
-                cut[source.line] = str(source.line + 1)
+                cut.append(source)
         if cut:
-            shown = ", ".join([*cut.values()][:10]) + (f" and {len(cut) - 10} more" if len(cut) > 10 else "")
             line_log.warning(
-                f"line {shown}: the translation was ended at the length limit (--decoder.max_length)"
+                f"{_naming(cut)}: the translation was ended at the length limit (--decoder.max_length)"
             )
         return [found for found, _ in results]
 
@@ -111,7 +113,7 @@ class Team:
         self, sources: Sequence[Source], candidates: Sequence[Sequence[Sequence[int]]]
     ) -> list[list[float]]:
         """Log-probabilities of each source's candidates, which are this team's ids in reading order."""
-        check_lengths(sources, [max(map(len, group)) for group in candidates], "target")
+        check_lengths(sources, [max(map(len, group)) for group in candidates], "target", self.models)
         start, end = self.target.special.start, self.target.special.end
 
         def run(batch: _Batch) -> list[list[float]]:
@@ -141,7 +143,9 @@ class Team:
         distinct = {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers}
         encoded = {key: own.encode(source.text for source in sources) for key, own in distinct.items()}
         lengths = [max(map(len, versions)) for versions in zip(*encoded.values(), strict=True)]
-        check_lengths(sources, lengths, "source")
+        check_lengths(sources, lengths, "source", self.models)
+        for key, tokenizer in distinct.items():
+            _report_unknown(sources, encoded[key], tokenizer)
         for model in self.to_unload:
             model.unload()
         networks, shares = list(map(self._network, groups)), [sum(self.shares[i] for i in g) for g in groups]
@@ -149,9 +153,10 @@ class Team:
         def start_and_run(rows: list[int]) -> list[Result]:
             ids = {key: [sentences[row] for row in rows] for key, sentences in encoded.items()}
             wanted = None
-            if needed_ids and execution.uses_shortlist:
+            if needed_ids and execution.uses_shortlist and all(model.shortlist for model in self.models):
                 wanted = [np.fromiter(chain(*map(needed_ids, rows)), np.int64)]
                 for model in self.models:
+                    assert model.shortlist
                     wanted.append(model.shortlist.allowed(np.concatenate(ids[model.text.source.fingerprint])))
             columns = Columns(self.target, wanted)
             ensemble = Ensemble(columns.restrict(networks, execution.device), shares, self.averaging)
@@ -178,10 +183,31 @@ def _pad(sentences: Sequence[list[int]], device: torch.device) -> tuple[Tensor, 
     return to_device(ids, device), to_device(mask, device)
 
 
-def check_lengths(sources: Sequence[Source], lengths: Iterable[int], side: str) -> None:
+def _report_unknown(sources: Sequence[Source], encoded: Sequence[list[int]], tokenizer: Tokenizer) -> None:
+    if (unknown := tokenizer.special.unknown) is not None:
+        lines = [source for source, ids in zip(sources, encoded, strict=True) if unknown in ids]
+        if lines:
+            shown = (
+                " ".join(unspellable((source.text for source in lines), tokenizer))
+                or "a special token's name"
+            )
+            line_log.warning(
+                f"{_naming(lines)}: the model's tokenizer cannot spell {shown}, so that is not translated"
+            )
+
+
+def _naming(sources: Iterable[Source]) -> str:
+    numbers = list(dict.fromkeys(str(source.line + 1) for source in sources))
+    return f"line {', '.join(numbers[:10])}" + (f" and {len(numbers) - 10} more" if numbers[10:] else "")
+
+
+def check_lengths(
+    sources: Sequence[Source], lengths: Iterable[int], side: str, models: Sequence[Model]
+) -> None:
+    limit = min(model.max_subwords for model in models)
     for source, length in zip(sources, lengths, strict=True):
-        if length > MAX_LINE_SUBWORDS:
+        if length > limit:
             raise UserError(
                 f"line {source.line + 1}: the {side} has {length:,} subwords, over the limit of "
-                f"{MAX_LINE_SUBWORDS:,}. Put one sentence on each line"
+                f"{limit:,}. Put one sentence on each line"
             )

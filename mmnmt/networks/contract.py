@@ -89,6 +89,11 @@ class Architecture(ABC):
 
     name: ClassVar[str]
 
+    @property
+    def max_length(self) -> int | None:
+        """The most positions that a source or a target can have, special tokens included."""
+        return None
+
     @abstractmethod
     def build(self, source_types: int, target_types: int, joint: bool = False) -> Network:
         """A network with freshly drawn weights. With `joint`, both sides have the same vocabulary."""

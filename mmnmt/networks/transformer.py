@@ -1,11 +1,12 @@
-"""A pre-norm Transformer whose state is its cached keys and values.
+"""A Transformer whose state is its cached keys and values.
 
-Vaswani and others, Attention Is All You Need (2017); the norms stand as in Xiong and others (2020).
-Shapes: D is the width, and A the number of attention heads.
+Vaswani and others, Attention Is All You Need (2017); by default the norms stand as in Xiong and others (2020).
+Shapes: D is the width, A the number of attention heads, and H the width of each.
 """
 
 from dataclasses import dataclass
-from typing import NamedTuple, cast
+from functools import partial
+from typing import Any, Literal, NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -13,12 +14,20 @@ from torch.nn import functional
 
 from mmnmt.errors import UserError, require_range
 from mmnmt.networks.contract import Architecture, Network, Selection, register
+from mmnmt.networks.positions import RelativePositions, sinusoids
+
+_ACTIVATIONS: dict[str, Any] = {
+    "relu": functional.relu,
+    "gelu": functional.gelu,
+    "gelu_tanh": partial(functional.gelu, approximate="tanh"),
+    "silu": functional.silu,
+}
 
 
 @register("transformer")
 @dataclass(frozen=True)
 class Transformer(Architecture):
-    """The defaults are the base model's.
+    """The defaults are the base model's. The settings from head_width on are for pretrained families.
 
     Args:
         width: Width of the embeddings and of every layer.
@@ -29,6 +38,18 @@ class Transformer(Architecture):
         dropout: Applied to the embeddings and to each block's output.
         tie_output: Use the target embeddings as the output layer's weights.
         tie_source: Use them for the source too, if the corpus has a joint vocabulary.
+        head_width: By default the width over the heads.
+        activation: Of the feed-forward blocks.
+        gated: Multiply the activation by a second projection.
+        bias: Whether the layers' projections have biases.
+        norm: Layer norm, or T5's, which only divides by the root mean square.
+        norm_first: Normalise each block's input and the last output. Otherwise, each sum after a block.
+        embedding_norm: Normalise the embeddings too.
+        scale_embeddings: Multiply them by the root of the width.
+        scale_output: Divide the last output by it.
+        positions: Sinusoids, M2M-100's sinusoids, learned vectors, or T5's biases by distance.
+        max_positions: How many vectors are learned, or the largest distance that is told apart.
+        position_buckets: How many distances are told apart.
     """
 
     width: int = 512
@@ -39,6 +60,18 @@ class Transformer(Architecture):
     dropout: float = 0.1
     tie_output: bool = True
     tie_source: bool = True
+    head_width: int | None = None
+    activation: Literal["relu", "gelu", "gelu_tanh", "silu"] = "relu"
+    gated: bool = False
+    bias: bool = True
+    norm: Literal["layer", "rms"] = "layer"
+    norm_first: bool = True
+    embedding_norm: bool = False
+    scale_embeddings: bool = True
+    scale_output: bool = False
+    positions: Literal["sinusoidal", "m2m", "learned", "relative"] = "sinusoidal"
+    max_positions: int = 1024
+    position_buckets: int = 32
 
     def __post_init__(self) -> None:
         require_range("width", self.width, 2, 16_384)
@@ -47,8 +80,21 @@ class Transformer(Architecture):
         require_range("source_layers", self.source_layers, 1, 64)
         require_range("target_layers", self.target_layers, 1, 64)
         require_range("dropout", self.dropout, 0, 0.99)
-        if self.width % 2 or self.width % self.heads:
+        if self.width % 2 or (self.width % self.heads and not self.head_width):
             raise UserError(f"width must be even and a multiple of the {self.heads} heads, got {self.width}")
+
+    @property
+    def attention_width(self) -> int:
+        return self.heads * self.head_width if self.head_width else self.width
+
+    @property
+    def max_length(self) -> int | None:
+        return self.max_positions if self.positions == "learned" else None
+
+    def make_norm(self, is_wanted: bool = True) -> nn.Module:
+        if not is_wanted:
+            return nn.Identity()
+        return nn.LayerNorm(self.width) if self.norm == "layer" else nn.RMSNorm(self.width, eps=1e-6)
 
     def build(self, source_types: int, target_types: int, joint: bool = False) -> "TransformerNetwork":
         return TransformerNetwork(self, source_types, target_types, joint)
@@ -56,10 +102,10 @@ class Transformer(Architecture):
 
 class TransformerState(NamedTuple):
     # By sentence. All of a sentence's hypotheses read the same copy.
-    memory: list[Tensor]  # (B, 2, A, S, D / A) a layer: the source's keys and values
+    memory: list[Tensor]  # (B, 2, A, S, H) a layer: the source's keys and values
     padding: Tensor  # (B, 1, 1, S), 0 or -inf
     # By hypothesis. Time comes first, so that one copy both picks the parents and makes room for a step.
-    caches: list[Tensor]  # (T, N, 2 D) a layer: the prefix's keys and values
+    caches: list[Tensor]  # (T, N, 2 A H) a layer: the prefix's keys and values
     selection: Selection | None = None  # None in training, where each sentence has one row
 
     def select(self, selection: Selection) -> "TransformerState":
@@ -75,8 +121,7 @@ class TransformerState(NamedTuple):
 class TransformerNetwork(Network):
     def __init__(self, settings: Transformer, source_types: int, target_types: int, joint: bool) -> None:
         super().__init__()
-        width = settings.width
-        self.width, self.heads = width, settings.heads
+        self.settings, width = settings, settings.width
         self.target_embedding = nn.Parameter(torch.empty(target_types, width))
         is_shared = joint and settings.tie_source
         self.source_embedding = (
@@ -84,93 +129,130 @@ class TransformerNetwork(Network):
         )
         self.source_layers = nn.ModuleList(EncoderLayer(settings) for _ in range(settings.source_layers))
         self.target_layers = nn.ModuleList(DecoderLayer(settings) for _ in range(settings.target_layers))
-        self.source_norm, self.target_norm = nn.LayerNorm(width), nn.LayerNorm(width)
-        self.to_memory = nn.ModuleList(nn.Linear(width, 2 * width) for _ in self.target_layers)
+        self.source_norm, self.target_norm = (settings.make_norm(settings.norm_first) for _ in range(2))
+        self.to_memory = nn.ModuleList(
+            nn.Linear(width, 2 * settings.attention_width, settings.bias) for _ in self.target_layers
+        )
         self.output = nn.Linear(width, target_types)
+        self.source_positions, self.target_positions = _positions(settings, True), _positions(settings, False)
+        self.source_embedding_norm = settings.make_norm(settings.embedding_norm)
+        self.target_embedding_norm = settings.make_norm(settings.embedding_norm)
         self.dropout = nn.Dropout(settings.dropout)
         if settings.tie_output:
             self.output.weight = self.target_embedding
         for layer in self.modules():
             if isinstance(layer, nn.Linear):
                 nn.init.xavier_uniform_(layer.weight)
-                nn.init.zeros_(layer.bias)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
         for table in self.source_embedding, self.target_embedding:
             nn.init.uniform_(table, -((3 / width) ** 0.5), (3 / width) ** 0.5)
 
     def start(self, source: Tensor, mask: Tensor) -> TransformerState:
-        states = self._embed(source, self.source_embedding, 0)  # (B, S, D)
-        padding = states.new_zeros(source.shape).masked_fill(~mask, -torch.inf)[:, None, None]
+        positions = torch.arange(source.shape[1], device=source.device)
+        states = self._embed(source, self.source_embedding, positions, self.source_positions)  # (B, S, D)
+        states = self.dropout(self.source_embedding_norm(states))
+        bias = padding = states.new_zeros(source.shape).masked_fill(~mask, -torch.inf)[:, None, None]
+        if self.settings.positions == "relative":
+            bias = padding + self.source_positions(positions, positions)
         for layer in self.source_layers:
-            states = layer(states, padding)
+            states = layer(states, bias)
         states = self.source_norm(states)
-        memory = [_by_head(project(states), self.heads).contiguous() for project in self.to_memory]
-        return TransformerState(
-            memory, padding, [states.new_empty(0, len(states), 2 * self.width) for _ in memory]
-        )
+        memory = [_by_head(project(states), self.settings.heads).contiguous() for project in self.to_memory]
+        caches = [states.new_empty(0, len(states), 2 * self.settings.attention_width) for _ in memory]
+        return TransformerState(memory, padding, caches)
 
     def advance(self, tokens: Tensor, state: TransformerState) -> tuple[Tensor, TransformerState]:
-        position = len(state.caches[0]) - 1 if state.selection else 0
-        states = self._embed(tokens, self.target_embedding, position)  # (N, T, D)
+        length = len(state.caches[0]) if state.selection else tokens.shape[1]
+        prefix = torch.arange(length, device=tokens.device)
+        positions = prefix[-tokens.shape[1] :]
+        states = self._embed(tokens, self.target_embedding, positions, self.target_positions)  # (N, T, D)
+        states = self.dropout(self.target_embedding_norm(states))
         # One token at the end of its cache has no future to hide.
-        future = None if state.selection else states.new_full([tokens.shape[1]] * 2, -torch.inf).triu(1)
+        bias = None if state.selection else states.new_full((length, length), -torch.inf).triu(1)
+        if self.settings.positions == "relative":
+            bias = self.target_positions(positions, prefix) + (0 if bias is None else bias)
         for layer, memory, cache in zip(self.target_layers, state.memory, state.caches, strict=True):
-            states = layer(states, future, cache if state.selection else None, memory, state)
-        return self.target_norm(states), state
+            states = layer(states, bias, cache if state.selection else None, memory, state)
+        states = self.target_norm(states)
+        return states * self.settings.width**-0.5 if self.settings.scale_output else states, state
 
     def hidden_matrices(self) -> list[tuple[nn.Parameter, int]]:
-        layers = [(name, layer) for name, layer in self.named_modules() if isinstance(layer, nn.Linear)]
+        stacked = {"to_qkv": 3, "to_memory": 2, "up": 1 + self.settings.gated}
         return [
-            (cast(nn.Parameter, layer.weight), 3 if "to_qkv" in name else 2 if "to_memory" in name else 1)
-            for name, layer in layers
-            if layer is not self.output
+            (cast(nn.Parameter, layer.weight), max(stacked.get(part, 1) for part in name.split(".")))
+            for name, layer in self.named_modules()
+            if isinstance(layer, nn.Linear) and layer is not self.output
         ]
 
-    def _embed(self, tokens: Tensor, table: Tensor, first_position: int) -> Tensor:
-        width, device = self.width, tokens.device
-        positions = torch.arange(first_position, first_position + tokens.shape[1], device=device)
-        angles = positions[:, None] * 10_000 ** (torch.arange(0, width, 2, device=device) / -width)
-        sinusoids = torch.cat([angles.sin(), angles.cos()], dim=1)  # (T, D)
-        return self.dropout(torch.add(sinusoids, functional.embedding(tokens, table), alpha=width**0.5))
+    def _embed(self, tokens: Tensor, table: Tensor, positions: Tensor, learned: Any) -> Tensor:
+        settings, embedded = self.settings, functional.embedding(tokens, table)
+        scale = settings.width**0.5 if settings.scale_embeddings else 1
+        if settings.positions == "relative":
+            return embedded * scale
+        if settings.positions == "learned":
+            return torch.add(functional.embedding(positions, learned), embedded, alpha=scale)
+        return torch.add(
+            sinusoids(positions, settings.width, settings.positions == "m2m"), embedded, alpha=scale
+        )
 
 
-class EncoderLayer(nn.Module):
+def _positions(settings: Transformer, is_source: bool) -> Any:
+    if settings.positions == "relative":
+        return RelativePositions(settings.position_buckets, settings.max_positions, settings.heads, is_source)
+    if settings.positions == "learned":
+        return nn.Parameter(torch.randn(settings.max_positions, settings.width) * 0.02)
+    return None
+
+
+class _Layer(nn.Module):
     def __init__(self, settings: Transformer) -> None:
         super().__init__()
+        self.norm_first, self.dropout = settings.norm_first, nn.Dropout(settings.dropout)
+
+    def add(self, block: Any, states: Tensor, *more: Any) -> Tensor:
+        """x + block(norm(x)), or norm(x + block(x))"""
+        if self.norm_first:
+            return states + self.dropout(block(block.norm(states), *more))
+        return block.norm(states + self.dropout(block(states, *more)))
+
+
+class EncoderLayer(_Layer):
+    def __init__(self, settings: Transformer) -> None:
+        super().__init__(settings)
         self.self_attention, self.feed_forward = SelfAttention(settings), FeedForward(settings)
-        self.dropout = nn.Dropout(settings.dropout)
 
-    def forward(self, states: Tensor, padding: Tensor) -> Tensor:
-        states = states + self.dropout(self.self_attention(states, padding))
-        return states + self.dropout(self.feed_forward(states))
+    def forward(self, states: Tensor, bias: Tensor) -> Tensor:
+        return self.add(self.feed_forward, self.add(self.self_attention, states, bias))
 
 
-class DecoderLayer(nn.Module):
+class DecoderLayer(_Layer):
     def __init__(self, settings: Transformer) -> None:
-        super().__init__()
+        super().__init__(settings)
         self.self_attention, self.cross_attention = SelfAttention(settings), CrossAttention(settings)
-        self.feed_forward, self.dropout = FeedForward(settings), nn.Dropout(settings.dropout)
+        self.feed_forward = FeedForward(settings)
 
     def forward(
         self,
         states: Tensor,
-        future: Tensor | None,
+        bias: Tensor | None,
         cache: Tensor | None,
         memory: Tensor,
         state: TransformerState,
     ) -> Tensor:
-        states = states + self.dropout(self.self_attention(states, future, cache))
-        states = states + self.dropout(self.cross_attention(states, memory, state.padding, state.selection))
-        return states + self.dropout(self.feed_forward(states))
+        states = self.add(self.self_attention, states, bias, cache)
+        states = self.add(self.cross_attention, states, memory, state.padding, state.selection)
+        return self.add(self.feed_forward, states)
 
 
 class Attention(nn.Module):
-    """softmax(Q Kᵀ / √d + mask) V in each head"""
+    """softmax(Q Kᵀ / √H + bias) V in each head. The bias is -inf on what must not be seen."""
 
-    def forward(self, queries: Tensor, keys_and_values: Tensor, mask: Tensor | None) -> Tensor:
-        """(N, T, D) and (N, 2, A, S, D / A) -> (N, T, D)"""
+    def forward(self, queries: Tensor, keys_and_values: Tensor, bias: Tensor | None) -> Tensor:
+        """(N, T, A H) and (N, 2, A, S, H) -> (N, T, A H)"""
         keys, values = keys_and_values.unbind(1)
-        queries = queries.unflatten(2, (keys.shape[1], -1)).transpose(1, 2)  # (N, A, T, D / A)
-        return self.attend(queries, keys, values, mask).transpose(1, 2).flatten(2)
+        queries = queries.unflatten(2, (keys.shape[1], -1)).transpose(1, 2)  # (N, A, T, H)
+        return self.attend(queries, keys, values, bias).transpose(1, 2).flatten(2)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
         return functional.scaled_dot_product_attention(queries, keys, values, mask)
@@ -179,31 +261,31 @@ class Attention(nn.Module):
 class SelfAttention(nn.Module):
     def __init__(self, settings: Transformer) -> None:
         super().__init__()
-        width = settings.width
-        self.width, self.heads = width, settings.heads
-        self.norm, self.attention = nn.LayerNorm(width), Attention()
-        self.to_qkv, self.out = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.inner, self.heads = settings.attention_width, settings.heads
+        self.norm, self.attention = settings.make_norm(), Attention()
+        self.to_qkv = nn.Linear(settings.width, 3 * self.inner, settings.bias)
+        self.out = nn.Linear(self.inner, settings.width, settings.bias)
 
-    def forward(self, states: Tensor, mask: Tensor | None, cache: Tensor | None = None) -> Tensor:
-        queries, keys_and_values = self.to_qkv(self.norm(states)).split([self.width, 2 * self.width], dim=2)
+    def forward(self, states: Tensor, bias: Tensor | None, cache: Tensor | None = None) -> Tensor:
+        queries, keys_and_values = self.to_qkv(states).split([self.inner, 2 * self.inner], dim=2)
         if cache is not None:
             cache[-1] = keys_and_values[:, 0]
-            keys_and_values = cache.transpose(0, 1)  # (N, T, 2 D), the whole prefix's
-        return self.out(self.attention(queries, _by_head(keys_and_values, self.heads), mask))
+            keys_and_values = cache.transpose(0, 1)  # (N, T, 2 A H), the whole prefix's
+        return self.out(self.attention(queries, _by_head(keys_and_values, self.heads), bias))
 
 
 class CrossAttention(nn.Module):
     def __init__(self, settings: Transformer) -> None:
         super().__init__()
-        width = settings.width
-        self.norm, self.attention = nn.LayerNorm(width), Attention()
-        self.to_queries, self.out = nn.Linear(width, width), nn.Linear(width, width)
+        self.norm, self.attention = settings.make_norm(), Attention()
+        self.to_queries = nn.Linear(settings.width, settings.attention_width, settings.bias)
+        self.out = nn.Linear(settings.attention_width, settings.width, settings.bias)
 
     def forward(self, states: Tensor, memory: Tensor, padding: Tensor, selection: Selection | None) -> Tensor:
-        queries = self.to_queries(self.norm(states))
+        queries = self.to_queries(states)
         if selection is None:
             return self.out(self.attention(queries, memory, padding))
-        # A sentence's K hypotheses are K queries of one source: (N, 1, D) -> (B, K, D) and back.
+        # A sentence's K hypotheses are K queries of one source: (N, 1, A H) -> (B, K, A H) and back.
         context = self.attention(selection.to_grid(queries[:, 0]), memory, padding)
         return self.out(selection.to_rows(context)[:, None])
 
@@ -211,13 +293,21 @@ class CrossAttention(nn.Module):
 class FeedForward(nn.Module):
     def __init__(self, settings: Transformer) -> None:
         super().__init__()
-        width, inner = settings.width, settings.feed_forward
-        self.norm, self.up, self.down = nn.LayerNorm(width), nn.Linear(width, inner), nn.Linear(inner, width)
+        self.norm, self.activation, self.gated = (
+            settings.make_norm(),
+            _ACTIVATIONS[settings.activation],
+            settings.gated,
+        )
+        self.up = nn.Linear(settings.width, settings.feed_forward * (1 + settings.gated), settings.bias)
+        self.down = nn.Linear(settings.feed_forward, settings.width, settings.bias)
 
     def forward(self, states: Tensor) -> Tensor:
-        return self.down(self.up(self.norm(states)).relu())
+        if not self.gated:
+            return self.down(self.activation(self.up(states)))
+        gates, values = self.up(states).chunk(2, dim=2)
+        return self.down(self.activation(gates) * values)
 
 
 def _by_head(keys_and_values: Tensor, heads: int) -> Tensor:
-    """(N, T, 2 D) -> (N, 2, A, T, D / A)"""
+    """(N, T, 2 A H) -> (N, 2, A, T, H)"""
     return keys_and_values.unflatten(2, (2, heads, -1)).permute(0, 2, 3, 1, 4)

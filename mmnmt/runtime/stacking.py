@@ -12,11 +12,18 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from mmnmt.networks.contract import Network, Selection, State, to_device
-from mmnmt.networks.lstm import LstmNetwork, run_encoder
-from mmnmt.networks.transformer import TransformerNetwork
+from mmnmt.networks.contract import Architecture, Network, Selection, State, to_device
+from mmnmt.networks.lstm import Lstm, LstmNetwork, run_encoder
+from mmnmt.networks.transformer import Transformer, TransformerNetwork
 from mmnmt.runtime.packed import FloatLinear
 from mmnmt.search.ensemble import Averaging
+
+
+def can_stack(architecture: Architecture | None) -> bool:
+    """Not a plug-in's network, nor one with weights for its positions or with another kind of norm."""
+    if type(architecture) is Transformer:
+        return architecture.positions in ("sinusoidal", "m2m") and architecture.norm == "layer"
+    return type(architecture) is Lstm
 
 
 def stack(networks: Sequence[Network], device: torch.device, dtype: torch.dtype) -> Network:

@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import Any
 
 from mmnmt.text.characters import fold, is_blank
@@ -73,9 +73,7 @@ class BpeTokenizer:
         return json.dumps(stored, default=sorted, ensure_ascii=False)
 
     @staticmethod
-    @lru_cache(maxsize=8)  # the members of a system mostly share their pipeline
-    def from_json(text: str) -> "BpeTokenizer":
-        stored = json.loads(text)
+    def from_plain(stored: dict[str, Any]) -> "BpeTokenizer":
         subwords = Subwords(stored.pop("pieces"), stored.pop("merges"))
         if "spaced" not in stored:
             _upgrade_version_1(stored)

@@ -20,6 +20,8 @@ _PART_OF_A_NUMBER = regex.compile(
     r"|(?<=\p{N}[.,．，]?)[\p{No}\p{Decomposition_Type=Sub}㋀-㋋㍘-㍰㏠-㏾]"
     r"|[\p{No}㍸㍹㎟-㎦㎨㎯](?=[.,．，]?\p{N}))"
 )
+_SUPERSCRIPT = regex.compile(r"\p{Decomposition_Type=Super}")
+_EXPONENT = regex.compile(r"(?<!m(?=[²³]))[⁰¹²³⁴-⁹⁺⁻ⁿ]+")  # m2 is still square metres
 
 
 def tidy(text: str) -> str:
@@ -38,12 +40,24 @@ def is_blank(text: str) -> bool:
     return not _VISIBLE.search(text)
 
 
+def without_invisibles(text: str) -> str:
+    return text if text.isprintable() else _INVISIBLE.sub("", text)
+
+
 def fold(text: str) -> str:
     """NFKC wherever it changes no value, and without invisible characters."""
-    if not text.isprintable():
-        text = _INVISIBLE.sub("", text)
+    text = without_invisibles(text)
     if unicodedata.is_normalized("NFKC", text):
         return text
     parts = _PART_OF_A_NUMBER.split(text)
     parts[::2] = [unicodedata.normalize("NFKC", part) for part in parts[::2]]
     return "".join(parts)
+
+
+def with_safe_numbers(text: str) -> str:
+    """For a tokenizer that applies NFKC itself: 10⁶ as 10^6, and 1½ as 1 1/2."""
+    text = _EXPONENT.sub(lambda power: "^" + unicodedata.normalize("NFKC", power[0]), fold(text))
+    text = _PART_OF_A_NUMBER.sub(
+        lambda part: part[0] if _SUPERSCRIPT.match(part[0]) else f" {part[0]} ", text
+    )
+    return unicodedata.normalize("NFKC", text).replace("⁄", "/")

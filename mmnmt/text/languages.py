@@ -33,8 +33,12 @@ def language_code(name: str) -> str:
     return str(_language(name).language)
 
 
+def is_known(name: str) -> bool:
+    return Language.get(language_code(name)).is_valid()
+
+
 def announce_if_unknown(name: str) -> None:
-    if not Language.get(language_code(name)).is_valid():
+    if not is_known(name):
         log.warning(f"{name} is not a known language code: its text is taken to have spaces between words")
 
 

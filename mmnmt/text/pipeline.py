@@ -1,9 +1,12 @@
 """The two tokenizers of a language pair."""
 
+import json
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from mmnmt.text.bpe_tokenizer import BpeTokenizer
+from mmnmt.text.pretrained_tokenizer import PretrainedTokenizer
 from mmnmt.text.tokenizer import Tokenizer
 
 
@@ -37,4 +40,10 @@ class TextPipeline(NamedTuple):
 
     @classmethod
     def from_plain(cls, sides: Sequence[str]) -> "TextPipeline":
-        return cls(*map(BpeTokenizer.from_json, sides))
+        return cls(*map(tokenizer_from_json, sides))
+
+
+@lru_cache(maxsize=8)  # the members of a system mostly share their pipeline
+def tokenizer_from_json(text: str) -> Tokenizer:
+    stored = json.loads(text)
+    return (PretrainedTokenizer if "library" in stored else BpeTokenizer).from_plain(stored)

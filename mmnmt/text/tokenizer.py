@@ -9,6 +9,7 @@ class SpecialIds(NamedTuple):
     start: tuple[int, ...]  # what a decoder reads before it writes, such as BOS and a language tag
     end: int  # EOS
     unwritten: tuple[int, ...]  # all that search must never write, the padding among them
+    unknown: int | None = None  # stands for text that has no spelling
 
 
 class Tokenizer(Protocol):
@@ -46,3 +47,10 @@ class Tokenizer(Protocol):
 
     def to_json(self) -> str:
         """The stored form."""
+
+
+def unspellable(lines: Iterable[str], tokenizer: Tokenizer) -> list[str]:
+    """The first few characters in the lines for which the tokenizer has no id."""
+    characters = list(dict.fromkeys("".join(lines)))
+    encoded = zip(characters, tokenizer.encode(characters), strict=True)
+    return [character for character, ids in encoded if tokenizer.special.unknown in ids][:20]

@@ -6,6 +6,7 @@ import secrets
 from collections.abc import Sequence
 from contextlib import nullcontext
 from copy import deepcopy
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, Literal, Self
@@ -19,7 +20,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from mmnmt.checkpoint import describe, load_model, storable_settings
 from mmnmt.decoding import Source
 from mmnmt.decoding.model import Direction, Model, reorder
-from mmnmt.errors import require_range
+from mmnmt.errors import UserError, require_range
 from mmnmt.networks import Architecture, Lstm
 from mmnmt.runtime.layers import accelerate
 from mmnmt.runtime.linear import deferring_weight_gradients
@@ -42,6 +43,7 @@ from mmnmt.translator import Translator
 class TranslationModule(LightningModule):
     translator: Translator  # what `predict_step` runs
     n_best: int | None = None  # hypotheses for each sentence; by default all that the decoder finds
+    origin: dict[str, str | None] | None = None  # the pretrained model that it started from
     resumed_at = 0  # a step
     _seeded_epoch = -1
     shares_batches = False  # every process gets the same batches, and decodes a part of each
@@ -50,13 +52,14 @@ class TranslationModule(LightningModule):
         self,
         text: TextPipeline | None,
         direction: Direction = "l2r",
-        network: Architecture = Lstm(),  # noqa: B008
+        network: Architecture | None = Lstm(),  # noqa: B008
         optimizer: Optimizer = Sgd(),  # noqa: B008
         schedule: Schedule = Halving(),  # noqa: B008
         loss_per: Literal["sentence", "token"] = "sentence",
         label_smoothing: float = 0.0,
         max_gradient_norm: float = 5.0,
         prefer_bfloat16: bool = False,
+        dropout: float | None = None,
     ) -> None:
         """One translation model and its recipe. The defaults are the paper's.
 
@@ -64,17 +67,22 @@ class TranslationModule(LightningModule):
             text: The corpus's text pipeline. None for a module with no network, as `from_translator` makes.
             direction: l2r writes the target in reading order, and r2l writes the last subword first. It has
                 nothing to do with a script's direction: translations always come out in reading order.
-            network: Lstm, Transformer or a plug-in's class, with its sizes.
+            network: Lstm, Transformer or a plug-in's class, with its sizes. null takes --finetune_from's.
             optimizer: Sgd, AdamW or Muon, with its rate.
             schedule: Halving or Trapezoid.
             loss_per: What the summed loss is divided by. The paper's rate of 1.0 assumes sentences.
             label_smoothing: The share of each target's probability that is spread over the vocabulary.
             max_gradient_norm: Gradients are scaled down to this norm. 0 turns that off.
             prefer_bfloat16: Train with bfloat16 products where the hardware has them. Weights stay float32.
+            dropout: In place of the network's own.
         """
         super().__init__()
         require_range("label_smoothing", label_smoothing, 0, 0.99)
         require_range("max_gradient_norm", max_gradient_norm, 0)
+        if network is None:
+            raise UserError("the network is to be a checkpoint's: name that with --finetune_from")
+        if dropout is not None:
+            network = replace(network, dropout=dropout)  # type: ignore[type-var]
         storable_settings(network)  # refuses now what a checkpoint could not hold
         self.direction, self.architecture = direction, network
         self.optimizer, self.schedule, self.loss_per = optimizer, schedule, loss_per
@@ -98,6 +106,7 @@ class TranslationModule(LightningModule):
         module = cls(model.text, model.direction, model.architecture)
         module.network.load_state_dict(model.load_network().state_dict())
         module.shortlist, module.word_penalty, module.decoding = model.shortlist, model.word_penalty, decoding
+        module.origin = model.origin
         return module.to(map_location or "cpu")
 
     @classmethod
@@ -161,6 +170,7 @@ class TranslationModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # The schedule follows from the step alone, so a changed one applies at once.
         self.resumed_at, checkpoint["lr_schedulers"] = checkpoint.get("global_step", 0), []
+        self.origin = checkpoint["mmnmt"].get("origin")
 
     def configure_gradient_clipping(
         self,
@@ -217,7 +227,9 @@ class TranslationModule(LightningModule):
         return TextBatch((translator.decode if is_numbered else translator.n_best)(batch, n_best))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        checkpoint["mmnmt"] = describe(self.architecture, self.text, self.shortlist, self.direction)
+        checkpoint["mmnmt"] = describe(
+            self.architecture, self.text, self.shortlist, self.direction, self.origin
+        )
         checkpoint["mmnmt"]["training"] = self.recipe()
 
     def recipe(self) -> dict[str, Any]:

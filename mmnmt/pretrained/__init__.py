@@ -1,0 +1,1 @@
+"""Models from Hugging Face. Only this package needs the extra `pretrained`."""
