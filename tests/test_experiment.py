@@ -3,6 +3,7 @@
 import hashlib
 import json
 import os
+import re
 import shlex
 import shutil
 import signal
@@ -15,6 +16,7 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 from itertools import chain
 from pathlib import Path
 
+import numpy as np
 import pytest
 import sacrebleu
 import yaml
@@ -24,12 +26,12 @@ from mmnmt import UserError
 from mmnmt.cli import main
 from mmnmt.configs_folder import SHIPPED
 from mmnmt.data.corpus import Corpus
-from mmnmt.experiment import crew
+from mmnmt.experiment import training
 from mmnmt.experiment.figures import FIGURES
 from mmnmt.experiment.report import write_report
 from mmnmt.experiment.settings import CorpusSettings, Download
-from mmnmt.experiment.systems import Bench
-from mmnmt.experiment.text_files import gather
+from mmnmt.experiment.systems import Combination
+from mmnmt.experiment.text_files import Texts
 
 FILES = {"train": ["train.ja", "train.en"], "dev": ["dev.ja", "dev.en"], "test": ["test.ja", "test.en"]}
 MARKUP = "<script>alert(1)</script>"
@@ -71,12 +73,14 @@ def rerun(finished, mmnmt, tmp_path, monkeypatch):
 
     def watch(name, method):
         monkeypatch.setattr(
-            Bench, method.__name__, lambda *given: work.append(f"{name} {given[1].name}") or method(*given)
+            Combination,
+            method.__name__,
+            lambda *given: work.append(f"{name} {given[0].name}") or method(*given),
         )
 
-    monkeypatch.setattr(crew, "train", train)
-    watch("tune", Bench._tune)
-    watch("test", Bench._decode_test)
+    monkeypatch.setattr(training, "train", train)
+    watch("tune", Combination._tune)
+    watch("test", Combination._decode_test)
 
     def again(*options):
         work.clear()
@@ -162,6 +166,43 @@ def test_members_of_two_configs_and_a_student(rerun, tmp_path):
     assert "The student beside its teacher" in (tmp_path / "out/report.html").read_text()
 
 
+def test_a_reverse_model_adds_one_system_and_redoes_nothing(rerun, mmnmt, tmp_path):
+    name = "reranking 1 + 1, with reverse"
+    assert rerun("--reverse_models", 1, "--member", 2) == {"train reverse-1"}
+    assert rerun("--reverse_models", 1) == {f"tune {name}", f"test {name}"}
+    assert rerun("--reverse_models", 1) == set()
+    system = results(tmp_path)["systems"][-1]
+    assert (system["name"], system["models"]) == (name, 3) and name in (
+        tmp_path / "out/report.html"
+    ).read_text()
+
+    predict = "predict", "--config", tmp_path / "out" / system["system_file"], "--input", tmp_path / "test.ja"
+    assert mmnmt(*predict).lines == (tmp_path / "out" / system["translations"]).read_text().splitlines()
+    assert "reverse_l2r=" in mmnmt(*predict, "--n_best", 2).lines[0]
+    (reverse,) = tmp_path.glob("out/members/reverse-1-*/best.ckpt")
+    back = mmnmt("predict", "--models", reverse, "--input", tmp_path / "dev.en").lines
+    assert sacrebleu.corpus_chrf(back, [(tmp_path / "dev.ja").read_text().splitlines()]).score > 30
+
+
+def test_the_sides_of_several_corpora_are_swapped(run, tmp_path):
+    pairs = list(zip(*(path.read_text().splitlines() for path in (run.train_ja, run.train_en)), strict=True))
+    table = write_lines(tmp_path / "a.tsv", [f"{n}\t{en}\t{ja}" for n, (ja, en) in enumerate(pairs[:40])])
+    settings = CorpusSettings(
+        "ja", "en", [str(table), *FILES["train"]], FILES["dev"], FILES["dev"], columns=[3, 2]
+    )
+    corpus = Corpus(Texts(settings, run.folder, tmp_path).swapped_corpus())
+    targets = [
+        corpus.text.target.decode(ids[ids > 0].tolist()) for ids in corpus.train[1].padded(np.arange(340))
+    ]
+    assert targets == [ja for ja, _ in pairs[:40] + pairs] and corpus.text.languages == ("en", "ja")
+    assert corpus.dev_text == [(en, ja) for ja, en in Corpus(run.corpus).dev_text]
+
+
+def test_reverse_models_need_two_languages(finished, mmnmt):
+    options = "--config", finished / "study.yaml", "--out", finished / "out", "--reverse_models", 1
+    mmnmt("experiment", *options, "--corpus.source_lang", "en-GB").refused("needs two languages")
+
+
 def test_wandb_gets_the_tables_and_figures_in_the_members_group(rerun, tmp_path):
     shutil.rmtree(next((tmp_path / "out/members").glob("r2l-1-*")))
     rerun("--wandb_project", "test")
@@ -187,7 +228,10 @@ def test_a_killed_run_carries_on_and_a_failed_member_loses_no_other(run, mmnmt, 
     mmnmt(*command, "--parallel", 2).refused("l2r-1 failed", "not an mmnmt checkpoint", "fit.log")
     assert [path.parent.name[:5] for path in tmp_path.glob("out/members/*/finished")] == ["r2l-1"]
     saved[0].write_bytes(good)
-    assert mmnmt(*command, "--member", 0).status == 0
+    resumed = mmnmt(*command, "--member", 0)
+    progress = r"epoch \d of 8: dev loss [\d.]+, greedy BLEU [\d.]+"
+    own = re.findall(progress, (folder / "fit.log").read_text().rpartition("mmnmt: training l2r")[2])
+    assert resumed.status == 0 and re.findall(f"l2r-1, ({progress})", resumed.err) == own != []
     assert (folder / "fit.log").read_text().count("epoch 1 of 8") == 1
 
 
@@ -220,14 +264,14 @@ def test_files_are_downloaded_once_or_taken_from_a_folder(run, served, tmp_path,
     monkeypatch.setenv("no_proxy", "*")
     settings, requests = served
     for _ in range(2):
-        assert Corpus(gather(settings, Path(), tmp_path).corpus).checksum == Corpus(run.corpus).checksum
+        assert Corpus(Texts(settings, Path(), tmp_path).corpus).checksum == Corpus(run.corpus).checksum
     assert len(requests) == 4
     settings.downloads["dev.en"].sha256 = "0" * 64
     with pytest.raises(UserError, match="SHA-256"):
-        gather(settings, Path(), tmp_path)
+        Texts(settings, Path(), tmp_path)
     settings.folder = str(run.folder)
     with pytest.raises(UserError, match=r"dev\.en is not the file"):
-        gather(settings, Path(), tmp_path / "local")
+        Texts(settings, Path(), tmp_path / "local")
     assert len(requests) == 5 and len(list(tmp_path.glob("downloads/*/*"))) == 4
 
 
@@ -255,7 +299,7 @@ def test_dropped_pairs_and_held_out_lines_from_training_are_shown(run, finished,
     assert f"{leaked} of the 21 dev sources also" in again.out and "uses 300 of 300 pairs" in again.err
 
     settings = CorpusSettings("ja", "en", FILES["train"], FILES["dev"], FILES["dev"], max_length=7)
-    texts = gather(settings, run.folder, tmp_path)
+    texts = Texts(settings, run.folder, tmp_path)
     dropped = 1 - len(Corpus(texts.corpus).train[0]) / 300
     assert texts.data["warnings"][0] == f"{dropped:.0%} of the training pairs were dropped." in caplog.text
 

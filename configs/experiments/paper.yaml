@@ -1,6 +1,4 @@
-# The paper's whole study, 16 + 16 full-size models, on your own length_ratio: 0.98
-length_unit: subwords
-corpus:
+# The paper's whole study, 16 + 16 full-size models, on your own corpus:
 #   mmnmt experiment --config experiments/paper --corpus.folder my-text --out run
 # This is work for GPUs. docs/experiment.md shows how to spread the members over a cluster.
 title: The paper's 16 + 16 study

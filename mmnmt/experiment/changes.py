@@ -1,22 +1,24 @@
 """What reranking changed, picked by a fixed rule so that the losses show as well as the wins."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from sacrebleu.metrics import CHRF
 
-from mmnmt.decoding import Hypothesis
 from mmnmt.experiment.text_files import Split
+
+if TYPE_CHECKING:
+    from mmnmt.decoding import Hypothesis
 
 SHOWN = 5
 
 
 def reranking_changes(
-    test: Split, lists: Sequence[Sequence[Hypothesis]], word_penalty: float
+    test: Split, lists: Sequence[Sequence["Hypothesis"]], word_penalty: float
 ) -> dict[str, Any]:
     """Counts, and the largest gains and losses in sentence chrF against the generator's own choice."""
     chrf, changes = CHRF(), []
-    for source, reference, entries in zip(test.sources, test.references, lists, strict=True):
+    for (source, reference), entries in zip(test.pairs, lists, strict=True):
         before = max(entries, key=lambda entry: entry.log_probability + word_penalty * entry.length)
         if before is not (after := entries[0]):
             old, new = (chrf.sentence_score(entry.text, [reference]).score for entry in (before, after))

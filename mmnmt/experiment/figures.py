@@ -1,6 +1,6 @@
 """The report's figures, drawn from results.json alone."""
 
-from collections.abc import Callable
+from itertools import pairwise
 from statistics import fmean
 from typing import Any
 
@@ -12,22 +12,22 @@ Results = dict[str, Any]
 
 # Colours that stay apart for colour-blind readers, and markers for print.
 _STYLES: dict[str, dict[str, Any]] = {
-    "l2r": {"color": "#0072b2", "marker": "o"},
-    "r2l": {"color": "#d55e00", "marker": "s"},
-    "rerank": {"color": "#009e73", "marker": "D"},
-    "student": {"color": "#cc79a7", "marker": "*"},
+    "l2r": {"color": "#0072b2", "marker": "o", "label": "left to right"},
+    "r2l": {"color": "#d55e00", "marker": "s", "label": "right to left"},
+    "rerank": {"color": "#009e73", "marker": "D", "label": "reranking"},
+    "reverse": {"color": "#e69f00", "marker": "^", "label": "reranking with reverse"},
+    "student": {"color": "#cc79a7", "marker": "*", "label": "student"},
 }
-_LABELS = {"l2r": "left to right", "r2l": "right to left", "rerank": "reranking", "student": "student"}
-_NUDGES = {"l2r": 0.97, "r2l": 1.03, "rerank": 1.0}  # so that intervals at one model count do not overlap
+_NUDGES = {"l2r": 0.97, "r2l": 1.03}  # so that intervals at one model count do not overlap
 
 
 def word_penalty(results: Results) -> Figure:
     figure, (bleu, ratio) = _panels("Word penalty", "BLEU on dev", "Length ratio on dev")
     tuned = {system["name"]: system["word_penalty"] for system in results["systems"]}
     for name, points in results["word_penalty_sweeps"].items():
-        style = _STYLES[name[:3]]
+        style = _STYLES[name[:3]] | {"label": name}
         for axes, key in (bleu, "bleu"), (ratio, "length_ratio"):
-            axes.plot(_column(points, "word_penalty"), _column(points, key), label=name, **style)
+            axes.plot(_column(points, "word_penalty"), _column(points, key), **style)
             axes.axvline(tuned[name], color=style["color"], linestyle=":")
         low, high = ([point["bleu"] + sign * point["bleu_interval"] for point in points] for sign in (-1, 1))
         bleu.fill_between(_column(points, "word_penalty"), low, high, color=style["color"], alpha=0.12, lw=0)
@@ -40,17 +40,19 @@ def word_penalty(results: Results) -> Figure:
 def model_count(results: Results) -> Figure:
     figure, (axes,) = _panels("Models in all", "BLEU on test")
     for kind, own in _by_kind(results["systems"]).items():
-        style = _STYLES[kind]
+        nudge = _NUDGES.get(kind, 1)
         points = [system for system in own if system["models"] > 1]
         if singles := [system for system in own if system["models"] == 1]:
             points.insert(
                 0, {key: fmean(_column(singles, key)) for key in ("models", "bleu", "bleu_interval")}
             )
-            axes.scatter([_NUDGES[kind]] * len(singles), _column(singles, "bleu"), s=14, alpha=0.4, **style)
-        _plot_bleu(axes, [point["models"] * _NUDGES[kind] for point in points], points, kind)
+            faint: dict[str, Any] = _STYLES[kind] | {"label": None, "s": 14, "alpha": 0.4}
+            axes.scatter([nudge] * len(singles), _column(singles, "bleu"), **faint)
+        _plot_bleu(axes, [point["models"] * nudge for point in points], points, kind)
     counts = sorted(set(_column(results["systems"], "models")))
     axes.set_xscale("log", base=2)
-    axes.set_xticks(counts, list(map(str, counts)))
+    ticks = [count for before, count in pairwise([0, *counts]) if count > 1.1 * before]  # 33 would hide 32
+    axes.set_xticks(ticks, list(map(str, ticks)))
     axes.minorticks_off()
     axes.legend()
     return figure
@@ -76,18 +78,19 @@ def training(results: Results) -> Figure:
     figure, (loss, bleu) = _panels("Epoch", "Dev loss a token", "Greedy BLEU on dev")
     for name, points in results["training_curves"].items():
         kind, _, number = name.partition("-")
-        label = _LABELS[kind] if number in ("", "1") else None
+        style: dict[str, Any] = _STYLES[kind] | {"markersize": 3, "linewidth": 1, "alpha": 0.8}
+        if kind == "reverse":  # scored in the other language, so not to be compared with the rest
+            style |= {"label": "target to source", "linestyle": "--"}
+        if number not in ("", "1"):
+            style["label"] = None
         for axes, key in (loss, "loss"), (bleu, "bleu"):
-            style: dict[str, Any] = _STYLES[kind] | {"markersize": 3, "linewidth": 1, "alpha": 0.8}
-            axes.plot(_column(points, "epoch"), _column(points, key), label=label, **style)
+            axes.plot(_column(points, "epoch"), _column(points, key), **style)
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
     loss.legend()
     return figure
 
 
-FIGURES: dict[str, Callable[[Results], Figure]] = {
-    draw.__name__: draw for draw in (model_count, word_penalty, quality_and_time, training)
-}
+FIGURES = {draw.__name__: draw for draw in (model_count, word_penalty, quality_and_time, training)}
 
 
 def _plot_bleu(
@@ -95,7 +98,7 @@ def _plot_bleu(
 ) -> None:
     bleus, intervals = _column(systems, "bleu"), _column(systems, "bleu_interval")
     bars: dict[str, Any] = {"ecolor": (_STYLES[kind]["color"], 0.4), "elinewidth": 1, "capsize": 3}
-    axes.errorbar(places, bleus, intervals, label=_LABELS[kind], **_STYLES[kind], **bars, **style)
+    axes.errorbar(places, bleus, intervals, **_STYLES[kind], **bars, **style)
 
 
 def _panels(x_label: str, *y_labels: str) -> tuple[Figure, list[Axes]]:

@@ -3,31 +3,62 @@
 import csv
 import json
 import sys
-from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mmnmt.configs_folder import find_config
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint, sha256
+from mmnmt.experiment.text_files import Texts
 from mmnmt.files import read_yaml
 
 
-@dataclass(frozen=True)
 class Member:
-    name: str
-    direction: str
-    config: str
-    folder: Path
-    command: list[str]
+    def __init__(
+        self,
+        settings: Settings,
+        name: str,
+        seed: int,
+        config: str,
+        overrides: list[dict[str, Any]],
+        corpus: Path,
+        beside_config: Path,
+        out: Path,
+    ) -> None:
+        self.name, self.config = name, config
+        self.kind = name.partition("-")[0]  # l2r, r2l, reverse (target to source) or student
+        direction = "r2l" if self.kind == "r2l" else "l2r"
+        config_path = beside_config / config if (beside_config / config).is_file() else find_config(config)
+        checksum = json.loads((corpus / "corpus.json").read_bytes())["checksum"]
+        plugins = (sha256(Path(path)) for path in settings.plugins)
+        inputs = fingerprint(checksum, read_yaml(config_path), *overrides, direction, seed, *plugins)
+        self.folder = folder = out / "members" / f"{name}-{inputs}"
+        self.checkpoint, self.finished_mark = folder / "best.ckpt", folder / "finished"
+        loggers: list[dict[str, Any]] = [
+            {"class_path": "CSVLogger", "init_args": {"save_dir": str(folder), "name": "logs"}}
+        ]
+        if settings.wandb_project:
+            run = {"project": settings.wandb_project, "name": name, "save_dir": str(folder)}
+            group = {"group": wandb_group(settings, out), "job_type": "member"}
+            loggers.append({"class_path": "WandbLogger", "init_args": run, "dict_kwargs": group})
+        options = [
+            *(("plugins", path) for path in settings.plugins),
+            ("config", config_path),
+            *(("config", json.dumps(override)) for override in overrides),
+            ("data.dir", corpus),
+            ("model.direction", direction),
+            ("seed_everything", seed),
+            ("trainer.default_root_dir", folder),
+            ("trainer.enable_progress_bar", "false"),
+            ("trainer.logger", json.dumps(loggers)),
+            ("ckpt_path", "last"),
+        ]
+        self.command = [sys.executable, "-m", "mmnmt", "fit", *(f"--{key}={value}" for key, value in options)]
 
-    @property
-    def checkpoint(self) -> Path:
-        return self.folder / "best.ckpt"
-
-    @property
-    def finished_mark(self) -> Path:
-        return self.folder / "finished"
+    @cached_property
+    def checksum(self) -> str:
+        return sha256(self.checkpoint)
 
     @property
     def is_finished(self) -> bool:
@@ -46,66 +77,18 @@ class Member:
         ]
 
 
-@dataclass(frozen=True)
-class Recipe:
-    name: str
-    path: Path
-    content: Any
-    overrides: list[dict[str, Any]]
-
-    @classmethod
-    def read(cls, name: str, overrides: list[dict[str, Any]], beside_config: Path) -> "Recipe":
-        path = beside_config / name if (beside_config / name).is_file() else find_config(name)
-        return cls(name, path, read_yaml(path), overrides)
-
-
-def plan_members(settings: Settings, corpus: Path, beside_config: Path, out: Path) -> list[Member]:
-    """l2r-1, r2l-1, l2r-2 and so on. A member's index and seed stay the same when more are added."""
-    recipes = [
-        Recipe.read(name, [settings.fit, *filter(None, [settings.fit_for.get(name)])], beside_config)
-        for name in settings.configs
-    ]
+def plan_members(settings: Settings, texts: Texts, beside_config: Path, out: Path) -> list[Member]:
+    """l2r-1, r2l-1, l2r-2 and so on, then the reverse models. A seed stays the same when more are added."""
+    places = [(("l2r", "r2l")[i % 2], i // 2, i + 1) for i in range(2 * settings.models_per_direction)]
+    places += [("reverse", i, i + 1) for i in range(settings.reverse_models)]
     members = []
-    for index in range(2 * settings.models_per_direction):
-        direction, recipe = ("l2r", "r2l")[index % 2], recipes[index // 2 % len(recipes)]
-        name = f"{direction}-{index // 2 + 1}"
-        members.append(plan_member(settings, name, direction, index + 1, recipe, corpus, out))
+    for kind, turn, seed in places:
+        name, config = f"{kind}-{turn + 1}", settings.configs[turn % len(settings.configs)]
+        overrides = [settings.fit, *filter(None, [settings.fit_for.get(config)])]
+        corpus = texts.swapped_corpus() if kind == "reverse" else texts.corpus
+        members.append(Member(settings, name, seed, config, overrides, corpus, beside_config, out))
     return members
-
-
-def plan_member(
-    settings: Settings, name: str, direction: str, seed: int, recipe: Recipe, corpus: Path, out: Path
-) -> Member:
-    checksum = json.loads((corpus / "corpus.json").read_bytes())["checksum"]
-    plugins = (sha256(Path(path)) for path in settings.plugins)
-    inputs = fingerprint(checksum, recipe.content, *recipe.overrides, direction, seed, *plugins)
-    folder = out / "members" / f"{name}-{inputs}"
-    options = [
-        *(("plugins", path) for path in settings.plugins),
-        ("config", recipe.path),
-        *(("config", json.dumps(overrides)) for overrides in recipe.overrides),
-        ("data.dir", corpus),
-        ("model.direction", direction),
-        ("seed_everything", seed),
-        ("trainer.default_root_dir", folder),
-        ("trainer.enable_progress_bar", "false"),
-        ("trainer.logger", json.dumps(_loggers(settings, name, folder, out))),
-        ("ckpt_path", "last"),
-    ]
-    command = [sys.executable, "-m", "mmnmt", "fit", *(f"--{key}={value}" for key, value in options)]
-    return Member(name, direction, recipe.name, folder, command)
 
 
 def wandb_group(settings: Settings, out: Path) -> str:
     return f"{settings.title} ({out.resolve().name})"
-
-
-def _loggers(settings: Settings, name: str, folder: Path, out: Path) -> list[dict[str, Any]]:
-    loggers: list[dict[str, Any]] = [
-        {"class_path": "CSVLogger", "init_args": {"save_dir": str(folder), "name": "logs"}}
-    ]
-    if settings.wandb_project:
-        run = {"project": settings.wandb_project, "name": name, "save_dir": str(folder)}
-        group = {"group": wandb_group(settings, out), "job_type": "member"}
-        loggers.append({"class_path": "WandbLogger", "init_args": run, "dict_kwargs": group})
-    return loggers

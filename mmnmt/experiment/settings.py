@@ -7,6 +7,7 @@ from typing import Any
 from mmnmt.data.prepare import DEFAULT_MAX_LENGTH
 from mmnmt.errors import MAX_BEAM_SIZE, MAX_MODELS, UserError, require_range
 from mmnmt.evaluation.scores import MetricName
+from mmnmt.text.languages import language_code
 from mmnmt.text.pairs import Corpora, Pair, read_corpora
 from mmnmt.tuning.length_ratio import LengthUnit
 from mmnmt.tuning.tuner import Goal
@@ -56,9 +57,12 @@ class CorpusSettings:
     encoding: str = "utf-8"
     columns: list[int | str] | None = None
 
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self.source_lang, self.target_lang
+
     def read(self, corpora: Corpora, keep_long: bool = False) -> Iterator[Pair]:
-        languages = self.source_lang, self.target_lang
-        return read_corpora(corpora, self.encoding, keep_long, languages=languages, columns=self.columns)
+        return read_corpora(corpora, self.encoding, keep_long, languages=self.languages, columns=self.columns)
 
 
 @dataclass
@@ -88,6 +92,7 @@ class Settings:
         fit: Options that override every config, such as {trainer: {max_epochs: 3}}.
         fit_for: Further options for single configs, by the name given in model.
         models_per_direction: Members to train for each of l2r and r2l.
+        reverse_models: Target-to-source members, which join the largest reranker in a further system.
         ensemble_sizes: Of the ensembles, and of each half of the rerankers. By default 1, 2, 4 and so on.
         beam_size: Of every system.
         length_ratio: What each word penalty is tuned to. By default 0.99 in words, or 0.98 in subwords.
@@ -108,6 +113,7 @@ class Settings:
     fit: dict[str, Any] = field(default_factory=dict)
     fit_for: dict[str, dict[str, Any]] = field(default_factory=dict)
     models_per_direction: int = 2
+    reverse_models: int = 0
     ensemble_sizes: list[int] | None = None
     beam_size: int = 10
     length_ratio: float | None = None
@@ -123,6 +129,9 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_range("models_per_direction", self.models_per_direction, 1, MAX_MODELS // 2)
+        require_range("reverse_models", self.reverse_models, 0, MAX_MODELS - 2 * self.models_per_direction)
+        if self.reverse_models and len(set(map(language_code, self.corpus.languages))) == 1:
+            raise UserError("reverse_models needs two languages, by which to tell such models from the rest")
         require_range("the number of configs in model", len(self.configs), 1, self.models_per_direction)
         for name in self.fit_for.keys() - {*self.configs}:
             raise UserError(f"fit_for names {name}, which model does not list")

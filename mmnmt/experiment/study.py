@@ -1,20 +1,19 @@
 """The experiment from end to end."""
 
 import shlex
-from dataclasses import asdict
-from functools import cache
+from dataclasses import asdict, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Any
 
 from mmnmt.errors import UserError, require_range
-from mmnmt.experiment import crew
-from mmnmt.experiment.members import Member, Recipe, plan_member, plan_members
+from mmnmt.experiment import training
+from mmnmt.experiment.members import Member, plan_members
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint, remembered, write_json
 from mmnmt.experiment.student import distilled_corpus
-from mmnmt.experiment.systems import Bench, Plan, plan_systems
-from mmnmt.experiment.text_files import Texts, gather
+from mmnmt.experiment.systems import Combination, plan_systems
+from mmnmt.experiment.text_files import Texts
 from mmnmt.text.lines import read_lines
 
 RESULTS_VERSION = 2
@@ -24,9 +23,9 @@ _SAMPLES = 5
 
 def run_member(settings: Settings, beside_config: Path, out: Path, index: int) -> Member:
     """Train one member alone, as a task of a cluster's array does."""
-    require_range("member", index, 0, 2 * settings.models_per_direction - 1)
+    require_range("member", index, 0, 2 * settings.models_per_direction + settings.reverse_models - 1)
     member = _plan(settings, beside_config, out)[1][index]
-    crew.train([member], 1)
+    training.train([member], 1)
     return member
 
 
@@ -35,31 +34,25 @@ def run_study(settings: Settings, beside_config: Path, out: Path) -> dict[str, A
     from mmnmt.experiment.report import write_report
 
     texts, members = _plan(settings, beside_config, out)
-    crew.train(members, settings.parallel)
-    bench, plans = Bench(settings, texts, out), plan_systems(members, settings.sizes)
-    systems = [bench.measure(plan) for plan in plans]
+    training.train(members, settings.parallel)
+    combinations = plan_systems(members, settings, texts, out)
+    systems = [combination.measure() for combination in combinations]
     best = max(systems, key=lambda system: system["dev_bleu"])  # on a tie, the fewest models
     students = []
-    if settings.student:
-        teacher = cache(lambda: bench.load(plans[systems.index(best)], best))
-        folder = out / "distilled" / Path(best["system_file"]).parent.name
-        corpus = distilled_corpus(settings, settings.student, texts, teacher, folder)
-        teacher.cache_clear()
-        recipe = Recipe.read(settings.student.model, [settings.student.fit], beside_config)
-        student = plan_member(settings, "student", "l2r", 0, recipe, corpus, out)
-        crew.train([student], 1)
+    if own := settings.student:
+        corpus = distilled_corpus(own, combinations[systems.index(best)], best)
+        student = Member(settings, "student", 0, own.model, [own.fit], corpus, beside_config, out)
+        training.train([student], 1)
         members.append(student)
-        variants = [
-            Plan("student", "student", [student]),
-            Plan("student, --fast", "student", [student], True),
-        ]
-        students = [bench.measure(plan) for plan in variants[: 1 if settings.fast else 2]]
+        plain = Combination("student", "student", [student], settings, texts, out)
+        fast = replace(plain, name="student, --fast", settings=replace(settings, fast=True))
+        students = [variant.measure() for variant in ([plain] if settings.fast else [plain, fast])]
 
     outputs = [list(read_lines(out / system["translations"])) for system in systems + students]
     compared = fingerprint(outputs, texts.test.fingerprint, systems[0]["bleu_signature"])
     comparisons = remembered(
         out / "systems" / f"significance-{compared}.json",
-        lambda: [asdict(comparison) for comparison in bench.test_evaluator.compare(outputs)],
+        lambda: [asdict(comparison) for comparison in texts.test.evaluator().compare(outputs)],
     )
     for system, comparison in zip(systems + students, comparisons, strict=True):
         system |= comparison
@@ -77,7 +70,9 @@ def run_study(settings: Settings, beside_config: Path, out: Path) -> dict[str, A
         "systems": systems,
         "students": students,
         "word_penalty_sweeps": {
-            plan.name: bench.sweep(plan) for plan in plans if plan.name in ("l2r-1", "r2l-1")
+            single.name: [single.score_on_dev(float(penalty)) for penalty in sorted(settings.word_penalties)]
+            for single in combinations
+            if single.name in ("l2r-1", "r2l-1")
         },
         "training_curves": {member.name: member.curve() for member in members},
     }
@@ -100,5 +95,5 @@ def _plan(settings: Settings, beside_config: Path, out: Path) -> tuple[Texts, li
         for path in (out / name for name in (*_OWN_FILES, "text") if (out / name).exists()):
             raise UserError(f"{path} exists and is not an experiment's: name a new folder with --out")
     (out / "members").mkdir(parents=True, exist_ok=True)
-    texts = gather(settings.corpus, beside_config, out)
-    return texts, plan_members(settings, texts.corpus, beside_config, out)
+    texts = Texts(settings.corpus, beside_config, out)
+    return texts, plan_members(settings, texts, beside_config, out)

@@ -4,15 +4,16 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
-from functools import cache, cached_property, partial
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from mmnmt.evaluation.scores import AdditiveScore, Evaluator
+from mmnmt.evaluation.scores import AdditiveScore
+from mmnmt.experiment.changes import reranking_changes
 from mmnmt.experiment.members import Member
 from mmnmt.experiment.settings import Settings
-from mmnmt.experiment.store import fingerprint, remembered, sha256, write_text
-from mmnmt.experiment.text_files import Split, Texts
+from mmnmt.experiment.store import fingerprint, remembered, write_text
+from mmnmt.experiment.text_files import Texts
 from mmnmt.log import log, without_line_notices
 
 if TYPE_CHECKING:
@@ -20,114 +21,85 @@ if TYPE_CHECKING:
 
 
 @dataclass(frozen=True)
-class Plan:
+class Combination:
+    """Some members as one system. torch is imported only if something about it is not yet measured."""
+
     name: str
-    kind: str  # l2r, r2l, rerank or student
+    kind: str  # l2r, r2l, rerank, reverse (reranking with target-to-source models too) or student
     members: Sequence[Member]
-    fast: bool = False  # whatever the experiment's setting
+    settings: Settings
+    texts: Texts
+    out: Path
 
-
-def plan_systems(members: Sequence[Member], sizes: Sequence[int]) -> list[Plan]:
-    """By number of models, so that a reranker stands beside the ensembles of its total size."""
-    plans = [
-        Plan(member.name, member.direction, [member]) for member in sorted(members, key=lambda m: m.direction)
-    ]
-    for size in sorted({*sizes, *(2 * size for size in sizes if 4 * size <= len(members))}):
-        for direction in ("l2r", "r2l") if size > 1 else ():
-            own = [member for member in members if member.direction == direction]
-            plans.append(Plan(f"{direction} ensemble of {size}", direction, own[:size]))
-    plans += [Plan(f"reranking {size} + {size}", "rerank", members[: 2 * size]) for size in sizes]
-    return sorted(plans, key=lambda plan: len(plan.members))
-
-
-class Bench:
-    """Measures systems, or recalls what was measured. torch is imported only if something is new."""
-
-    def __init__(self, settings: Settings, texts: Texts, out: Path) -> None:
-        self.settings, self.texts, self.out = settings, texts, out
-        self._sha256 = cache(sha256)
-
-    def measure(self, plan: Plan) -> dict[str, Any]:
+    def measure(self) -> dict[str, Any]:
         """Tunes on dev, and then decodes test."""
-        slug = re.sub(r"[^\w+]+", "-", plan.name.replace(" + ", "+"))
-        goal = asdict(self.settings.goal)
-        folder = self.out / "systems" / f"{slug}-{self._fingerprint(plan, goal)}"
-        dev = remembered(folder / "dev.json", lambda: self._tune(plan, folder))
-        test_path = folder / f"test-{self.texts.test.fingerprint}.json"
-        test = remembered(test_path, lambda: self._decode_test(plan, self.load(plan, dev), test_path))
-        files = {"system_file": folder / "system.yaml", "translations": test_path.with_suffix(".txt")}
-        paths = {name: path.relative_to(self.out).as_posix() for name, path in files.items()}
-        configs = " and ".join(dict.fromkeys(member.config for member in plan.members))
-        described = {"name": plan.name, "kind": plan.kind, "models": len(plan.members), "configs": configs}
-        return described | dev | test | paths
+        slug = re.sub(r"[^\w+]+", "-", self.name.replace(" + ", "+"))
+        folder = self.out / "systems" / f"{slug}-{self._fingerprint(asdict(self.settings.goal))}"
+        system_file, translations = folder / "system.yaml", folder / f"test-{self.texts.test.fingerprint}.txt"
+        dev = remembered(folder / "dev.json", lambda: self._tune(system_file))
+        test = remembered(translations.with_suffix(".json"), lambda: self._decode_test(dev, translations))
+        return {
+            "name": self.name,
+            "kind": self.kind,
+            "models": len(self.members),
+            "configs": " and ".join(dict.fromkeys(member.config for member in self.members)),
+            **dev,
+            **test,
+            "system_file": system_file.relative_to(self.out).as_posix(),
+            "translations": translations.relative_to(self.out).as_posix(),
+        }
 
     @without_line_notices()
-    def sweep(self, plan: Plan) -> list[dict[str, float]]:
-        """BLEU and length ratio on dev at each word penalty."""
-        dev = self.texts.dev
-
-        def at(word_penalty: float) -> dict[str, float]:
-            translations = self.load(plan, {"word_penalty": word_penalty}).translate(dev.sources)
-            return {"word_penalty": word_penalty, **self._dev_evaluator.bleu(translations)}
-
-        return [
-            remembered(
-                self.out
-                / "sweeps"
-                / f"{plan.name}-{self._fingerprint(plan, {'word_penalty': penalty})}.json",
-                partial(at, penalty),
-            )
-            for penalty in sorted(map(float, self.settings.word_penalties))
-        ]
-
-    def _fingerprint(self, plan: Plan, setting: Mapping[str, Any]) -> str:
-        weights = [self._sha256(member.checkpoint) for member in plan.members]
-        return fingerprint(
-            weights,
-            self.texts.dev.fingerprint,
-            self.settings.beam_size,
-            self._is_fast(plan),
-            setting,
-            *self._decoder_options(plan),
+    def score_on_dev(self, word_penalty: float) -> dict[str, float]:
+        """BLEU and length ratio."""
+        dev, setting = self.texts.dev, {"word_penalty": word_penalty}
+        path = self.out / "sweeps" / f"{self.name}-{self._fingerprint(setting)}.json"
+        return remembered(
+            path, lambda: setting | dev.evaluator().bleu(self.load(setting).translate(dev.sources))
         )
 
-    def _is_fast(self, plan: Plan) -> bool:
-        return plan.fast or self.settings.fast
-
-    def _decoder_options(self, plan: Plan) -> dict[str, Any]:
-        return {"pool": True} if self.settings.pool and plan.kind == "rerank" else {}
-
-    def load(self, plan: Plan, tuned: Mapping[str, Any]) -> "Translator":
+    def load(self, tuned: Mapping[str, Any]) -> "Translator":
         """`tuned` holds the word penalty, and any feature weights."""
-        from mmnmt.decoding import System
         from mmnmt.decoding.decoder import find_decoder
         from mmnmt.translator import Translator
 
-        options = {"beam_size": self.settings.beam_size, **self._decoder_options(plan)}
+        options = {"beam_size": self.settings.beam_size, **self._decoder_options}
         if tuned.get("feature_weights"):
             options["feature_weights"] = tuned["feature_weights"]
-
-        def decoder(system: System) -> Any:
-            return find_decoder(None, system)(**options)
-
-        checkpoints = [member.checkpoint for member in plan.members]
         return Translator.load(
-            checkpoints, decoder, word_penalty=tuned["word_penalty"], fast=self._is_fast(plan)
+            [member.checkpoint for member in self.members],
+            lambda system: find_decoder(None, system)(**options),
+            word_penalty=tuned["word_penalty"],
+            fast=self.settings.fast,
+            source_lang=self.settings.corpus.source_lang,
         )
 
+    @property
+    def _reranks(self) -> bool:
+        return self.kind in ("rerank", "reverse")
+
+    @property
+    def _decoder_options(self) -> dict[str, Any]:
+        return {"pool": True} if self.settings.pool and self._reranks else {}
+
+    def _fingerprint(self, setting: Mapping[str, Any]) -> str:
+        weights = [member.checksum for member in self.members]
+        decoding = self.settings.beam_size, self.settings.fast, setting, *self._decoder_options
+        return fingerprint(weights, self.texts.dev.fingerprint, *decoding)
+
     @without_line_notices()
-    def _tune(self, plan: Plan, folder: Path) -> dict[str, Any]:
+    def _tune(self, path: Path) -> dict[str, Any]:
         from mmnmt.system_file import format_system, relative_to
 
-        dev, path = self.texts.dev, folder / "system.yaml"
-        translator = self.load(plan, {"word_penalty": 0})
+        dev, translator = self.texts.dev, self.load({"word_penalty": 0})
         tuned = translator.tune(dev.sources, dev.references, **asdict(self.settings.goal))
         options = {
-            "fast": self._is_fast(plan),
+            "fast": self.settings.fast,
             "plugins": relative_to([*map(Path, self.settings.plugins)], path),
+            "source_lang": self.kind == "reverse" and self.settings.corpus.source_lang,
         }
         write_text(path, format_system(translator, tuned, path, {k: v for k, v in options.items() if v}))
-        log.info(f"{plan.name}: {tuned.describe(self.settings.goal)}")
+        log.info(f"{self.name}: {tuned.describe(self.settings.goal)}")
         return {
             "word_penalty": tuned.word_penalty,
             "dev_length_ratio": tuned.length_ratio,
@@ -135,33 +107,33 @@ class Bench:
             "feature_weights": tuned.weights,
         }
 
-    def _decode_test(self, plan: Plan, translator: "Translator", path: Path) -> dict[str, Any]:
-        from mmnmt.experiment.changes import reranking_changes
-
-        test = self.texts.test
+    def _decode_test(self, tuned: Mapping[str, Any], path: Path) -> dict[str, Any]:
+        test, translator = self.texts.test, self.load(tuned)
         translator.translate(test.sources[:200])  # loads the weights and warms up before the clock starts
         began = time.perf_counter()
         lists = translator.n_best(test.sources, translator.decoder.list_size(translator.system))
         seconds = time.perf_counter() - began
         translations = [entries[0].text for entries in lists]
-        write_text(path.with_suffix(".txt"), "".join(line + "\n" for line in translations))
-        scores = asdict(self.test_evaluator.score(translations))
+        write_text(path, "".join(line + "\n" for line in translations))
+        scores = asdict(test.evaluator().score(translations))
         del scores["paper_bleu"]
-        if plan.kind == "rerank":
-            scores["changes"] = reranking_changes(test, lists, translator.system.length_score.word_penalty)
+        if self._reranks:
+            scores["changes"] = reranking_changes(test, lists, tuned["word_penalty"])
         bleu = AdditiveScore("bleu", test.references, translator.system.models[0].text.target)
         oracle = bleu.oracle([[entry.text for entry in entries] for entries in lists])
         return {**scores, "oracle_bleu": oracle, "sentences_per_second": len(lists) / seconds}
 
-    @cached_property
-    def _dev_evaluator(self) -> Evaluator:
-        return self._evaluator(self.texts.dev)
 
-    @cached_property
-    def test_evaluator(self) -> Evaluator:
-        return self._evaluator(self.texts.test)
-
-    def _evaluator(self, split: Split) -> Evaluator:
-        return Evaluator(
-            [split.references], self.settings.corpus.target_lang, self.settings.corpus.pretokenized
-        )
+def plan_systems(members: Sequence[Member], settings: Settings, texts: Texts, out: Path) -> list[Combination]:
+    """By number of models, so that a reranker stands beside the ensembles of its total size."""
+    combine, sizes = partial(Combination, settings=settings, texts=texts, out=out), settings.sizes
+    l2r, r2l, reverse = ([m for m in members if m.kind == kind] for kind in ("l2r", "r2l", "reverse"))
+    systems = [combine(member.name, member.kind, [member]) for member in l2r + r2l]
+    for size in sorted({*sizes, *(2 * size for size in sizes if 2 * size <= len(l2r))} - {1}):
+        for direction, own in ("l2r", l2r), ("r2l", r2l):
+            systems.append(combine(f"{direction} ensemble of {size}", direction, own[:size]))
+    systems += [combine(f"reranking {size} + {size}", "rerank", members[: 2 * size]) for size in sizes]
+    if reverse:
+        largest = systems[-1]
+        systems.append(combine(f"{largest.name}, with reverse", "reverse", [*largest.members, *reverse]))
+    return sorted(systems, key=lambda system: len(system.members))

@@ -12,32 +12,24 @@ from mmnmt.training.wandb_run import starting_wandb
 
 def log_summary(settings: Settings, results: dict[str, Any], figures: dict[str, Path], out: Path) -> str:
     """Gives the run's id."""
-    place: dict[str, Any] = {
-        "project": settings.wandb_project,
-        "group": wandb_group(settings, out),
-        "dir": out,
-    }
+    project, group = settings.wandb_project, wandb_group(settings, out)
     with starting_wandb():
-        run = wandb.init(name="summary", job_type="summary", config=results["settings"], **place)
+        run = wandb.init(project=project, group=group, dir=out, name="summary", job_type="summary")
     systems, changes = results["systems"] + results["students"], results["systems"][-1]["changes"]
     columns = [name for name in systems[0] if name != "feature_weights"]
+    scores = [[system[name] for name in columns] for system in systems]
     examples = [
-        [
-            change["source"],
-            change["reference"],
-            change["before"]["text"],
-            change["after"]["text"],
-            change["gain"],
-        ]
-        for change in changes["wins"] + changes["losses"]
+        [own["source"], own["reference"], own["before"]["text"], own["after"]["text"], own["gain"]]
+        for own in changes["wins"] + changes["losses"]
     ]
+    tables = {
+        "systems": wandb.Table(columns, scores),
+        "reranking_changes": wandb.Table(
+            ["source", "reference", "before", "reranked", "chrf_gain"], examples
+        ),
+    }
     with run:
-        tables = {
-            "systems": wandb.Table(columns, [[system[name] for name in columns] for system in systems]),
-            "reranking_changes": wandb.Table(
-                ["source", "reference", "before", "reranked", "chrf_gain"], examples
-            ),
-        }
+        run.config.update(results["settings"])
         run.log(tables | {name: wandb.Image(str(path)) for name, path in figures.items()})
         run.summary.update({name: results[name] for name in ("best_on_dev", "single_models_mean_bleu")})
     return run.id
