@@ -26,7 +26,7 @@ from mmnmt import UserError
 from mmnmt.cli import main
 from mmnmt.configs_folder import SHIPPED
 from mmnmt.data.corpus import Corpus
-from mmnmt.experiment import training
+from mmnmt.experiment import gpus, training
 from mmnmt.experiment.figures import FIGURES
 from mmnmt.experiment.report import write_report
 from mmnmt.experiment.settings import CorpusSettings, Download
@@ -201,6 +201,17 @@ def test_the_sides_of_several_corpora_are_swapped(run, tmp_path):
 def test_reverse_models_need_two_languages(finished, mmnmt):
     options = "--config", finished / "study.yaml", "--out", finished / "out", "--reverse_models", 1
     mmnmt("experiment", *options, "--corpus.source_lang", "en-GB").refused("needs two languages")
+
+
+def test_workers_on_two_gpus_give_the_same_results(finished, mmnmt, tmp_path, monkeypatch):
+    shutil.copytree(finished, tmp_path, dirs_exist_ok=True)
+    shutil.rmtree(tmp_path / "out/systems")
+    monkeypatch.setattr(gpus, "gpus", lambda: ["cpu:0", "cpu:1"])
+    monkeypatch.setattr(Combination, "load", None)  # this process must decode nothing
+    result = mmnmt("experiment", "--config", tmp_path / "study.yaml", "--out", tmp_path / "out")
+    assert result.status == 0 and "mmnmt: reranking 1 + 1: word penalty" in result.err
+    for one, other in zip(results(finished)["systems"], results(tmp_path)["systems"], strict=True):
+        assert one | {"sentences_per_second": 0} == other | {"sentences_per_second": 0}
 
 
 def test_wandb_gets_the_tables_and_figures_in_the_members_group(rerun, tmp_path):

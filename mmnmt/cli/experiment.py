@@ -1,6 +1,8 @@
 """mmnmt experiment"""
 
+import logging
 from dataclasses import fields
+from functools import partial
 from pathlib import Path
 
 from mmnmt.cli.parsing import command_parser
@@ -33,7 +35,7 @@ def run(arguments: list[str]) -> None:
     if options.member is not None:
         log.info(f"{run_member(settings, beside_config, options.out, options.member).name} is trained")
         return
-    results = run_study(settings, beside_config, options.out)
+    results = run_study(settings, beside_config, options.out, partial(_set_up_worker, settings.plugins))
     print(f"\n{settings.title}\n\nThe first test sentences, by {results['systems'][-1]['name']}:\n")
     for sample in results["samples"]:
         print(f"  {sample['source']}\n    {sample['translation']}")
@@ -43,3 +45,10 @@ def run(arguments: list[str]) -> None:
     for warning in results["data"]["warnings"]:
         print(f"\nNote: {warning}")
     print(f"\nReport: {options.out / 'report.html'}\nBest on dev: {results['command']}")
+
+
+def _set_up_worker(plugins: list[str]) -> None:
+    """A new process has neither this one's plug-ins nor its log handler."""
+    logging.basicConfig(format="mmnmt: %(message)s")
+    log.setLevel(logging.INFO)
+    import_plugins(map(Path, plugins))

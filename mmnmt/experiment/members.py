@@ -3,11 +3,13 @@
 import csv
 import json
 import sys
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from mmnmt.configs_folder import find_config
+from mmnmt.errors import UserError
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint, sha256
 from mmnmt.experiment.text_files import Texts
@@ -32,7 +34,8 @@ class Member:
         config_path = beside_config / config if (beside_config / config).is_file() else find_config(config)
         checksum = json.loads((corpus / "corpus.json").read_bytes())["checksum"]
         plugins = (sha256(Path(path)) for path in settings.plugins)
-        inputs = fingerprint(checksum, read_yaml(config_path), *overrides, direction, seed, *plugins)
+        configs = [read_yaml(config_path), *overrides]
+        inputs = fingerprint(checksum, *configs, direction, seed, *plugins)
         self.folder = folder = out / "members" / f"{name}-{inputs}"
         self.checkpoint, self.finished_mark = folder / "best.ckpt", folder / "finished"
         loggers: list[dict[str, Any]] = [
@@ -54,6 +57,11 @@ class Member:
             ("trainer.logger", json.dumps(loggers)),
             ("ckpt_path", "last"),
         ]
+        self._accelerator = _trainer_option(configs, "accelerator", "auto")
+        self._devices = str(_trainer_option(configs, "devices", 1))
+        if self._devices.startswith("[") or "," in self._devices:  # the experiment chooses which GPUs
+            self._devices = str(len(self._devices.strip("[,]").split(",")))
+            options.append(("trainer.devices", self._devices))
         self.command = [sys.executable, "-m", "mmnmt", "fit", *(f"--{key}={value}" for key, value in options)]
 
     @cached_property
@@ -63,6 +71,18 @@ class Member:
     @property
     def is_finished(self) -> bool:
         return self.finished_mark.exists() and self.checkpoint.exists()
+
+    def gpus_needed(self, available: int) -> int:
+        """Without GPUs, `devices` counts processes. -1 and auto take all that there are."""
+        if self._accelerator == "cpu" or not available:
+            return 0
+        needed = int(self._devices) if self._devices.isdecimal() else available
+        if needed > available:
+            raise UserError(
+                f"{self.name} asks for {needed} GPUs, but this machine has {available}: "
+                f"lower trainer.devices for {self.config}"
+            )
+        return needed
 
     def curve(self) -> list[dict[str, float]]:
         """Dev scores by epoch. Each resumption has a log of its own."""
@@ -75,6 +95,14 @@ class Member:
             {"epoch": epoch, "loss": float(row["val_loss"]), "bleu": float(row["val_bleu"])}
             for epoch, row in sorted(by_epoch.items())
         ]
+
+
+def _trainer_option(configs: list[Any], name: str, default: Any) -> Any:
+    """As `fit` will take it: the last config wins, and a key may be nested or dotted."""
+    for config in reversed(configs):
+        with suppress(KeyError, TypeError):  # `fit` says what is wrong with a malformed config
+            return config[f"trainer.{name}"] if f"trainer.{name}" in config else config["trainer"][name]
+    return default
 
 
 def plan_members(settings: Settings, texts: Texts, beside_config: Path, out: Path) -> list[Member]:

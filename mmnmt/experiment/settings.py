@@ -101,7 +101,7 @@ class Settings:
         pool: Rerank the union of both directions' lists.
         fast: Decode as predict --fast does.
         word_penalties: Where the word penalty figure is measured.
-        parallel: Members to train at once. By default one for each GPU, or else for each core.
+        parallel: Members to train at once. By default as many as have GPUs of their own, or one a core.
         student: Distil the best system into one model, as the last stage.
         plugins: Python files that register the networks that the configs name.
         wandb_project: Send the members' curves and the report's tables to this wandb project.

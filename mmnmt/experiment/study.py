@@ -8,6 +8,7 @@ from typing import Any
 
 from mmnmt.errors import UserError, require_range
 from mmnmt.experiment import training
+from mmnmt.experiment.gpus import Task, spread_over_gpus
 from mmnmt.experiment.members import Member, plan_members
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint, remembered, write_json
@@ -29,18 +30,24 @@ def run_member(settings: Settings, beside_config: Path, out: Path, index: int) -
     return member
 
 
-def run_study(settings: Settings, beside_config: Path, out: Path) -> dict[str, Any]:
-    """Do whatever is not yet done, write the report, and give what results.json holds."""
+def run_study(settings: Settings, beside_config: Path, out: Path, set_up_worker: Task) -> dict[str, Any]:
+    """Do whatever is not yet done, write the report, and give what results.json holds.
+
+    `set_up_worker` is called in each process that decodes on a GPU of its own.
+    """
     from mmnmt.experiment.report import write_report
 
     texts, members = _plan(settings, beside_config, out)
     training.train(members, settings.parallel)
     combinations = plan_systems(members, settings, texts, out)
+    unmeasured = [combination for combination in combinations if not combination.test_scores.exists()]
+    # The largest first, so that all GPUs end together.
+    spread_over_gpus((combination.measure for combination in reversed(unmeasured)), set_up_worker)
     systems = [combination.measure() for combination in combinations]
     best = max(systems, key=lambda system: system["dev_bleu"])  # on a tie, the fewest models
     students = []
     if own := settings.student:
-        corpus = distilled_corpus(own, combinations[systems.index(best)], best)
+        corpus = distilled_corpus(own, combinations[systems.index(best)], set_up_worker)
         student = Member(settings, "student", 0, own.model, [own.fit], corpus, beside_config, out)
         training.train([student], 1)
         members.append(student)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from mmnmt.evaluation.scores import AdditiveScore
 from mmnmt.experiment.changes import reranking_changes
+from mmnmt.experiment.gpus import decoding_device
 from mmnmt.experiment.members import Member
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint, remembered, write_text
@@ -31,13 +32,21 @@ class Combination:
     texts: Texts
     out: Path
 
+    @property
+    def folder(self) -> Path:
+        slug = re.sub(r"[^\w+]+", "-", self.name.replace(" + ", "+"))
+        return self.out / "systems" / f"{slug}-{self._fingerprint(asdict(self.settings.goal))}"
+
+    @property
+    def test_scores(self) -> Path:
+        """The last file that `measure` writes."""
+        return self.folder / f"test-{self.texts.test.fingerprint}.json"
+
     def measure(self) -> dict[str, Any]:
         """Tunes on dev, and then decodes test."""
-        slug = re.sub(r"[^\w+]+", "-", self.name.replace(" + ", "+"))
-        folder = self.out / "systems" / f"{slug}-{self._fingerprint(asdict(self.settings.goal))}"
-        system_file, translations = folder / "system.yaml", folder / f"test-{self.texts.test.fingerprint}.txt"
-        dev = remembered(folder / "dev.json", lambda: self._tune(system_file))
-        test = remembered(translations.with_suffix(".json"), lambda: self._decode_test(dev, translations))
+        system_file, translations = self.folder / "system.yaml", self.test_scores.with_suffix(".txt")
+        dev = remembered(self.folder / "dev.json", lambda: self._tune(system_file))
+        test = remembered(self.test_scores, lambda: self._decode_test(dev, translations))
         return {
             "name": self.name,
             "kind": self.kind,
@@ -71,6 +80,7 @@ class Combination:
             lambda system: find_decoder(None, system)(**options),
             word_penalty=tuned["word_penalty"],
             fast=self.settings.fast,
+            device=decoding_device(),
             source_lang=self.settings.corpus.source_lang,
         )
 
