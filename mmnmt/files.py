@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, BinaryIO
+from zipfile import is_zipfile
 
 import yaml
 from xopen import xopen
@@ -92,6 +93,8 @@ def refuse_to_overwrite(output: Path | None, inputs: Sequence[Path | None]) -> N
         if os.path.samestat(written, path.stat() if path else os.fstat(0)):
             name = output or f"standard output goes to {path or 'a file'}, which"
             raise UserError(f"{name} is also an input, and would be written to: name another file")
+    if output and output.is_file() and not is_stream(output) and is_zipfile(output):
+        raise UserError(f"{output} is a checkpoint, and this command writes text: name another file")
 
 
 def can_reread(path: Path | None) -> bool:

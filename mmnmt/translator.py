@@ -29,7 +29,7 @@ from mmnmt.text.characters import fold, is_blank, with_plain_spaces
 from mmnmt.text.input_checks import as_lines, as_pairs, unlike_training_text
 from mmnmt.text.languages import has_spaces, refuse_swapped
 from mmnmt.text.lines import check_line_length, chunks
-from mmnmt.text.sentences import split_sentences
+from mmnmt.text.sentences import LIST_NUMBER, split_sentences
 from mmnmt.tuning.length_ratio import LengthUnit
 from mmnmt.tuning.mert import Setting
 from mmnmt.tuning.tuner import Goal, Trial, tune
@@ -187,7 +187,9 @@ class Translator:
         """Refuse a line past the limits now, so that it cannot throw away the work on the lines before it."""
         for source in sources:
             if _is_long(source.text):
-                self._check_lengths(self._sentences(source), "source")
+                self._check_lengths(
+                    [own for own in self._sentences(source) if isinstance(own, Source)], "source"
+                )
             if targets := [Source(own.text, source.line) for own in source.candidates if _is_long(own.text)]:
                 self._check_lengths(targets, "target")
         return sources
@@ -203,15 +205,17 @@ class Translator:
         separator, results = " " if has_spaces(system.languages[1]) else "", []
         for window in chunks(sources, WINDOW):
             by_line = list(map(self._sentences, window))
-            sentences = list(chain(*by_line))
+            sentences = [own for own in chain(*by_line) if isinstance(own, Source)]
             lists = iter(self.decoder.decode(system, sentences, n_best) if sentences else [])
-            for source, own in zip(window, by_line, strict=True):
-                found = best_joins([next(lists) for _ in own], separator, n_best) if own else []
-                results.append(found or _of_blank_line(source)[:n_best])
+            for source, parts in zip(window, by_line, strict=True):
+                found = [next(lists) if isinstance(part, Source) else [part] for part in parts]
+                results.append(
+                    best_joins(found or [[]], separator, n_best) or _of_blank_line(source)[:n_best]
+                )
         return results
 
-    def _sentences(self, source: Source) -> list[Source]:
-        """A blank line has none."""
+    def _sentences(self, source: Source) -> Sequence[Source | Hypothesis]:
+        """A blank line has none. A list's number is its own translation."""
         check_line_length(source.text, f"line {source.line + 1}")
         if is_blank(source.text):
             return []
@@ -222,7 +226,12 @@ class Translator:
         ):
             return [source]
         sentences = split_sentences(with_plain_spaces(fold(source.text)), self.system.languages[0])
-        return [Source(sentence, source.line) for sentence in sentences]
+        return [
+            Hypothesis(own, features={"length": 0})
+            if LIST_NUMBER.fullmatch(own)
+            else Source(own, source.line)
+            for own in sentences
+        ]
 
     def _check_lengths(self, lines: Sequence[Source], side: str) -> None:
         for line in lines:
@@ -236,9 +245,7 @@ class Translator:
             log.warning(self._untuned)
             self._untuned = None
         lines, tokenizer = [source.text for source in sources[:200]], self.system.tokenizers(0)[0]
-        if not self._has_doubted_input and (
-            form := unlike_training_text(lines, tokenizer, self.system.languages[1])
-        ):
+        if not self._has_doubted_input and (form := unlike_training_text(lines, tokenizer)):
             log.warning(f"the input does not look like the model's training text, which was {form}")
             self._has_doubted_input = True
 

@@ -82,3 +82,12 @@ def test_a_cut_or_damaged_archive_is_refused_as_such(tmp_path, suffix):
             path.write_bytes(whole[:at] + bytes(8) + whole[at + 8 :])
             with pytest.raises(UserError, match=rf"a\.{suffix}.* is damaged"):
                 list(read_lines(path))
+
+
+def test_bytes_that_another_encoding_would_garble_are_refused(tmp_path):
+    (tmp_path / "text").write_text("plain\nMännern lädt\n", "utf-8")
+    with pytest.raises(UserError, match="is UTF-8, not cp1252"):
+        list(read_lines(tmp_path / "text", "cp1252"))
+    (tmp_path / "text").write_text("no mark\n", "utf-16-le")
+    with pytest.raises(UserError, match="utf-16"):
+        list(read_lines(tmp_path / "text"))

@@ -119,3 +119,12 @@ def test_standard_output_may_not_go_to_an_input(run, mmnmt, tmp_path, command):
         result = mmnmt(command.split()[0], "--models", run.l2r, *options[command])
     result.refused("also an input")
     assert path.read_text() == "私は熱があります。\n"
+
+
+def test_text_never_replaces_a_checkpoint(run, mmnmt, tmp_path):
+    (other := tmp_path / "other.ckpt").write_bytes(run.r2l.read_bytes())
+    mmnmt("tune", "--models", run.l2r, "--dev", run.dev_ja, run.dev_en, "--out", other).refused(
+        "is a checkpoint"
+    )
+    mmnmt("predict", "--models", run.l2r, "--input", run.dev_ja, "--output", other).refused("is a checkpoint")
+    assert other.read_bytes() == run.r2l.read_bytes()

@@ -86,10 +86,42 @@ def test_capitals_and_title_case_read_as_ordinary_case(ordinary):
 
 
 @pytest.mark.parametrize(
-    "text", ["He met Mr. Brown.", "I see Bill Brown in the US.", "Tom is at NASA.", "New York"]
+    "text", ["He met Mr. Brown.", "I see Bill Brown in the US.", "Tom is at NASA.", "York"]
 )
 def test_names_and_acronyms_in_ordinary_sentences_are_untouched(text):
     assert ENGLISH.encode([text]) == ENGLISH.subwords.encode(["\t".join(ENGLISH.rules.split(text))])
+
+
+def test_short_titles_and_acronyms_in_capitals():
+    assert ENGLISH.encode(["He Is a Man.", "I Don't See", "THE NASA DOG"]) == ENGLISH.encode(
+        ["He is a man.", "I don't see", "The NASA dog"]
+    )
+
+
+@pytest.mark.parametrize(("trained", "typed"), ["'’", "’'", "'´"])
+def test_an_apostrophe_reads_as_the_one_in_training(trained, typed):
+    side = learn("en", [f"I don{trained}t know."], WordRules.for_source)
+    assert side.encode([f"I don{typed}t know."]) == side.encode([f"I don{trained}t know."])
+    assert trained in side.decode(side.encode([f"I don{typed}t know."])[0])
+
+
+def test_each_sentence_of_a_quotation_is_quoted_and_a_lists_numbers_are_kept(run):
+    assert split_sentences('"Go now. Come back." She left.', "en") == [
+        '"Go now."',
+        '"Come back."',
+        "She left.",
+    ]
+    translation = Translator.load(run.l2r).translate([f"1. {FEVER}2. {COUGH}"])
+    assert translation == ["1. I have a fever. 2. My mother has a cough."]
+
+
+def test_file_names_and_scripts_show_a_wrong_side(run, tmp_path, caplog):
+    german, english = (write_lines(tmp_path / f"text.{code}", ["Ja, so"]) for code in ("de", "en"))
+    for files in [german, english], [english, english]:
+        with pytest.raises(UserError, match="its name says"):
+            prepare("en", "de", files, files, tmp_path / "corpus")
+    prepare("ja", "en", [german, english], [german, english], tmp_path / "corpus")
+    assert "is not in the script of ja" in caplog.text
 
 
 def test_a_model_of_lower_cased_text_gets_lower_case():
@@ -102,8 +134,10 @@ def test_a_model_of_lower_cased_text_gets_lower_case():
     [
         ("ja", "頭が痛いです。|熱があります。|3日前からです。"),
         ("ja", "「大丈夫?」と彼は言った。|とても疲れた。"),
-        ("ja", "4.油を熱する。|「はい。3つです。」"),
+        ("ja", "4.|油を熱する。|「はい。」|「3つです。」"),
         ("en", '"Why?" he asked. |Mr. Brown takes 2.5 mg. |See a.example/x?Y=1 now. ...'),
+        ("en", "A 6\" man runs. |'Tis a dog. |The boys' pizza is 12\". |A man runs.|A dog barks."),
+        ("en", "1. |Open it. |2. |Close it."),
         ("fr", "Puis M. Adams part. |Ça va ? |Oui."),
         ("hi", "मैं ठीक हूँ। |आप कैसे हैं?"),
     ],
@@ -117,7 +151,9 @@ def test_a_line_is_cut_between_sentences_only(language, line):
 def test_cutting_loses_no_text(language, line):
     line = WordRules.for_source(language).normalize(line)
     sentences = split_sentences(line, language)
-    assert "".join("".join(sentences).split()) == "".join(line.split()) and (all(sentences) or not line)
+    assert re.sub('[\\s"「」]', "", "".join(sentences)) == re.sub('[\\s"「」]', "", line) and (
+        all(sentences) or not line
+    )
 
 
 def test_each_sentence_of_a_line_is_translated(run, mmnmt, tmp_path):
@@ -167,7 +203,7 @@ def test_tokens_samples_and_scores_stay_whole(run):
     ],
 )
 def test_input_unlike_the_training_text_is_announced_once(caplog, languages, pretokenized, usual, unusual):
-    text = pipeline("abc", [" ", ".", " ."], languages, pretokenized)
+    text = pipeline("abc", [" ", ".", " .", "熱" if "ja" in languages else "x"], languages, pretokenized)
     text.source.subwords.merges.append((" ", "."))
     translator = Translator.load([random_lstm(text, 0)])
     translator.translate([usual] * 2)

@@ -8,9 +8,12 @@ from mmnmt.cli.parsing import add_encoding, add_translation_encoding, command_pa
 from mmnmt.cli.prepare import load_pipeline
 from mmnmt.errors import UserError
 from mmnmt.evaluation.scores import Evaluator, paper_bleu
+from mmnmt.files import can_reread
+from mmnmt.log import log
 from mmnmt.text.bpe_tokenizer import BpeTokenizer
-from mmnmt.text.languages import announce_if_unknown, language_code
+from mmnmt.text.languages import announce_if_foreign, announce_if_unknown, language_code
 from mmnmt.text.lines import check_aligned, read_lines
+from mmnmt.text.pairs import refuse_tsv
 
 _COLUMNS = [  # key, heading, decimals
     ("bleu", "BLEU", 2),
@@ -62,6 +65,13 @@ def run(arguments: list[str]) -> None:
     language = options.target_lang
     announce_if_unknown(language)
     references = [list(read_lines(path, options.encoding)) for path in options.reference]
+    for path, lines in zip(options.reference, references, strict=True):
+        refuse_tsv(path, [lines])
+        announce_if_foreign(lines[:200], language, path)
+    if options.translations and can_reread(None):
+        log.warning(
+            f"scoring {options.translations[0]}, not standard input. Each reference needs its own --reference"
+        )
     outputs = {
         str(path or "standard input"): list(read_lines(path, options.translation_encoding))
         for path in options.translations or [None]

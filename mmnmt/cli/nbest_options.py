@@ -41,6 +41,8 @@ def read_list(options: Namespace, lines: Sequence[str]) -> tuple[list[Source], L
     lists = read_nbest(options.nbest, len(lines), options.first_id, options.translation_encoding)
     if missing := sum(not entries for entries in lists):
         log.warning(f"the n-best list has nothing for {missing} of the source's {len(lines)} lines")
+    if any("@@ " in entry.text or "▁" in entry.text for entries in lists[:200] for entry in entries):
+        log.warning("the n-best list seems to be in another toolkit's subwords: undo those first")
     features = ListFeatures(lists, options.given)
     options.given = features.given
     if options.word_penalty is None and not options.length_normalization:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property, lru_cache
@@ -14,6 +15,8 @@ from mmnmt.text.subwords import BOS, EOS, PAD, PARTIAL_CHARACTERS, WORD_BREAK, S
 from mmnmt.text.tokenizer import SpecialIds
 from mmnmt.text.truecase import SPECIAL_CAPITALS, Truecaser
 from mmnmt.text.word_rules import WordRules
+
+_ALIKE_MARKS = {"'": "’‘ʼ", '"': "“”„", "-": "‐‑−"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,7 +45,11 @@ class BpeTokenizer:
         return hashlib.sha256(self.to_json().encode()).hexdigest()
 
     def encode(self, lines: Iterable[str]) -> list[list[int]]:
-        lines = lines if self.rules.reversible else map(self._in_usual_case, lines)
+        lines = (
+            lines
+            if self.rules.reversible
+            else (self._in_usual_case(line.translate(self._usual_marks)) for line in lines)
+        )
         return self.subwords.encode([WORD_BREAK.join(self.rules.split(line)) for line in lines])
 
     def decode(self, ids: Iterable[int]) -> str:
@@ -62,6 +69,15 @@ class BpeTokenizer:
         return recase(
             fold(line), self.rules.truecaser, lambda word: len(self.subwords.encode([f" {word}"])[0])
         )
+
+    @cached_property
+    def _usual_marks(self) -> dict[int, str]:
+        """Each mark as the training text mostly typed it. To a model of `don't`, `don’t` is no negation."""
+        uses = Counter("".join(self.pieces[PARTIAL_CHARACTERS.stop :]))
+        marks: dict[int, str] = {}
+        for usual, others in _ALIKE_MARKS.items():
+            marks |= {ord(other): usual for other in others if uses[other] < uses[usual]}
+        return marks | ({ord("'"): "’"} if uses["’"] > uses["'"] else {})
 
     @cached_property
     def _is_lower_cased(self) -> bool:

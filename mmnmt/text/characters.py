@@ -44,6 +44,6 @@ def fold(text: str) -> str:
         text = _INVISIBLE.sub("", text)
     if unicodedata.is_normalized("NFKC", text):
         return text
-    parts = _PART_OF_A_NUMBER.split(text)
+    parts = _PART_OF_A_NUMBER.split(text.replace("´", "'"))  # typed as an apostrophe; NFKC would add a space
     parts[::2] = [unicodedata.normalize("NFKC", part) for part in parts[::2]]
     return "".join(parts)

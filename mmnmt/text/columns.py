@@ -15,8 +15,11 @@ Columns = Sequence[int | str]  # the source's and the target's: numbers from 1, 
 
 _SIDES = ("source", "target")
 _SIDE_NAMES = {
-    **dict.fromkeys(["source", "src", "original", "input", "sentence1", "text1", "原文"], "source"),
-    **dict.fromkeys(["target", "tgt", "trg", "output", "sentence2", "text2", "訳文"], "target"),
+    **dict.fromkeys(
+        ["source", "src", "ausgangstext", "quelltext", "original", "input", "sentence1", "text1", "原文"],
+        "source",
+    ),
+    **dict.fromkeys(["target", "tgt", "zieltext", "trg", "output", "sentence2", "text2", "訳文"], "target"),
     **dict.fromkeys(["translation", "translated", "reference", "ref"], "target"),
 }
 _FILLERS = {"", "text", "sentence", "sentences", "segment", "phrase", "simplified", "traditional"}
@@ -126,7 +129,7 @@ def _are_labels(labels: Sequence[str | None]) -> bool:
 def _label(cell: str, languages: Sequence[str]) -> str | None:
     """The language code or the side that a heading names, as `English (US)`, `ja_JP` and `src_text` do."""
     heading = re.sub(r"\(.*\)", "", cell).strip().casefold()
-    words = [word for word in re.split(r"[\s_-]", heading) if word not in _FILLERS]
+    words = [word for word in re.split(r"[\s_-]|\.(?=\w)", heading) if word not in _FILLERS]
     rest = [word for word in words if word not in _SIDE_NAMES]
     if not rest:
         return _SIDE_NAMES[words[-1]] if words else None

@@ -48,29 +48,37 @@ def has_spaces(name: str) -> bool:
     return script(name) not in _WITHOUT_SPACES
 
 
-def is_written_as(lines: Iterable[str], name: str, rather_than: str) -> bool:
-    """Whether nearly all letters are in one language's script and not in the other's."""
+def script_share(lines: Iterable[str], name: str) -> float:
+    """The share of the letters that are in the language's script."""
     text = "".join(lines)
-    own, other = (len(_script_pattern(language).findall(text)) for language in (name, rather_than))
-    return own > 0.9 * len(_LETTER.findall(text)) and other < 0.1 * own
+    letters = len(_LETTER.findall(text))
+    return len(_script_pattern(name).findall(text)) / letters if letters else 1
+
+
+def is_foreign(lines: Iterable[str], name: str) -> bool:
+    """Text in any script may be strewn with Latin names, but not to this degree."""
+    return script_share(lines, name) < 0.1
+
+
+def announce_if_foreign(lines: Iterable[str], name: str, what: object) -> None:
+    if is_foreign(lines, name):
+        log.warning(
+            f"{what} is not in the script of {name}: check the file, or name the script, as in sr-Latn"
+        )
 
 
 def refuse_swapped(pairs: Iterable[tuple[str, str]], source_lang: str, target_lang: str, what: str) -> None:
     """Only the scripts can show it, so a pair of languages with one script always passes."""
     sources, targets = [*zip(*pairs, strict=True)] or [(), ()]
-    # One side may be strewn with Latin names, so the other is enough to tell.
-    if (is_written_as(sources, target_lang, source_lang) and _holds(targets, source_lang)) or (
-        is_written_as(targets, source_lang, target_lang) and _holds(sources, target_lang)
+    is_either_foreign = is_foreign(sources, source_lang) or is_foreign(targets, target_lang)
+    if (
+        is_either_foreign
+        and min(script_share(sources, target_lang), script_share(targets, source_lang)) > 0.3
     ):
         raise UserError(
             f"{what}: the source is in the script of {target_lang}, and the target in that of {source_lang}. "
             f"Give the {source_lang} side first"
         )
-
-
-def _holds(lines: Iterable[str], name: str) -> bool:
-    text = "".join(lines)
-    return len(_script_pattern(name).findall(text)) > 0.3 * len(_LETTER.findall(text))
 
 
 @cache
@@ -79,4 +87,4 @@ def _script_pattern(name: str) -> regex.Pattern[str]:
     try:
         return regex.compile(r"(?=\p{L})[" + "".join(rf"\p{{scx={own}}}" for own in scripts) + "]")
     except regex.error:  # a script that Unicode lacks
-        return regex.compile("(?!)")
+        return _LETTER

@@ -1,8 +1,10 @@
 """Reading lines. Only a line feed ends a line, so that line N is always line N."""
 
+import codecs
 import os
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import TextIO, TypeVar
@@ -47,7 +49,7 @@ def read_lines(path: Path | None, encoding: str = "utf-8", keep_long: bool = Fal
 
 
 def _checked_lines(text: TextIO, name: str, keep_long: bool) -> Iterator[str]:
-    number = 1
+    number, may_be_utf8 = 1, not codecs.lookup(text.encoding).name.startswith(("utf", "iso2022"))
     chunk = MAX_LINE_CHARACTERS + 3  # room for a byte-order mark and CR LF
     try:
         while raw := text.readline(chunk):
@@ -55,6 +57,11 @@ def _checked_lines(text: TextIO, name: str, keep_long: bool) -> Iterator[str]:
             line = (raw if is_cut else raw.rstrip("\r\n")).removeprefix("\ufeff")
             if _UNDECODABLE.search(line):
                 raise UnicodeError
+            if number == 1 and line.count("\0") > len(line) / 3:  # UTF-16 with no byte-order mark
+                raise UnicodeError
+            if may_be_utf8 and not line.isascii():
+                _refuse_utf8(line, text.encoding, name)
+                may_be_utf8 = False
             # Training text has its other side to show whether a later line is really one.
             if "\r" in line and (number == 1 or not keep_long):
                 allowed = 0 if number == 1 and not raw.endswith("\n") else 1
@@ -75,6 +82,13 @@ def _checked_lines(text: TextIO, name: str, keep_long: bool) -> Iterator[str]:
             "Name its encoding, such as utf-16 or shift_jis, with --encoding, or for a system's output "
             "with --translation_encoding. If that is its encoding, the file is damaged"
         ) from None
+
+
+def _refuse_utf8(line: str, encoding: str, name: str) -> None:
+    """An encoding such as cp1252 reads any bytes, so it would garble UTF-8 and never fail."""
+    with suppress(UnicodeError):
+        line.encode(encoding).decode()
+        raise UserError(f"{name} is UTF-8, not {encoding}: save all the files in one encoding")
 
 
 def check_line_length(line: str, where: str) -> None:

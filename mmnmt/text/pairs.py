@@ -10,7 +10,7 @@ from tempfile import TemporaryFile
 from mmnmt.errors import UserError
 from mmnmt.files import can_reread, compression
 from mmnmt.text.columns import Columns, select_pairs
-from mmnmt.text.languages import language_code, refuse_swapped
+from mmnmt.text.languages import announce_if_foreign, language_code, refuse_swapped
 from mmnmt.text.lines import check_aligned, chunks, read_lines
 from mmnmt.text.tsv import read_rows
 
@@ -19,6 +19,7 @@ Pair = tuple[str, str]
 Corpora = Sequence[str | Path | Sequence[str | Path]]
 _Lines = Callable[[], Iterator[str]]  # a file's lines, from the start at each call
 
+_SIDES = "source", "target"
 _HEAD = 100  # lines that show whether a file has columns, and what its script is
 
 
@@ -61,11 +62,7 @@ def read_pairs(paths: Sequence[Path], encodings: Sequence[str], languages: Seque
     sides = list(map(read_lines, paths, encodings))
     heads = [list(islice(side, _HEAD)) for side in sides]
     for path in paths:
-        if _is_named_tsv(path) or all(map(_has_columns, heads)):
-            raise UserError(
-                f"{path} is a TSV file, where one sentence a line is needed: "
-                "give each side alone, as `cut -f 1` and `cut -f 2` make them"
-            )
+        refuse_tsv(path, heads)
     return _unswapped(_side_by_side(paths, list(map(chain, heads, sides))), languages, paths)
 
 
@@ -103,8 +100,21 @@ def _rereadable(path: Path, encoding: str, keep_long: bool) -> _Lines:
     return lines
 
 
+def refuse_tsv(path: Path, heads: Sequence[Sequence[str]]) -> None:
+    """`heads` are the first lines of this file and of those that go with it."""
+    if all(map(_has_columns, heads)) or (_is_named_tsv(path) and any(map(_has_columns, heads))):
+        raise UserError(
+            f"{path} is a TSV file, where one sentence a line is needed: "
+            "give each side alone, as `cut -f 1` and `cut -f 2` make them"
+        )
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.stem if compression(path) else path).suffix.lower()
+
+
 def _is_named_tsv(path: Path) -> bool:
-    return Path(path.stem if compression(path) else path).suffix.lower() == ".tsv"
+    return _suffix(path) == ".tsv"
 
 
 def _has_columns(lines: Iterable[str]) -> bool:
@@ -134,7 +144,16 @@ def _sort_into_corpora(paths: list[Path], lines: Mapping[Path, _Lines]) -> Itera
 
 def _unswapped(pairs: Iterator[Pair], languages: Sequence[str], paths: Sequence[Path]) -> Iterator[Pair]:
     head = list(islice(pairs, _HEAD))
-    refuse_swapped(head, languages[0], languages[1], " and ".join(map(str, paths)))
+    names, codes = " and ".join(map(str, paths)), list(map(language_code, languages))
+    refuse_swapped(head, languages[0], languages[1], names)
+    for side, (path, other) in enumerate(zip(paths, codes[::-1], strict=True) if paths[1:] else ()):
+        if _suffix(path) == f".{other}" != f".{codes[side]}":
+            raise UserError(
+                f"{names}: the {_SIDES[side]} must be {codes[side]}, but its name says {other}. "
+                f"Give each corpus as its {codes[0]} file and then its {codes[1]} file"
+            )
+    for side, name in enumerate(_SIDES):
+        announce_if_foreign((pair[side] for pair in head), languages[side], f"the {name} in {names}")
     return chain(head, pairs)
 
 

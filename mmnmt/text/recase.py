@@ -9,6 +9,8 @@ from mmnmt.text.truecase import Truecaser
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 _CLITIC = regex.compile(r"(?<=\p{L}['’]|\d)\p{L}{1,2}\b")  # DON'T, 2ND
 _MINOR_WORD_LENGTH = 4  # titles leave words such as `of` and `with` in lower case
+_ENGLISH_MINOR_WORD = regex.compile("a|an|the|and|but|or|as|at|by|for|from|in|of|on|to|with|d|ll|m|re|s|t|ve")
+_HONORIFIC = regex.compile(r"\b(Mr|Mrs|Ms|Miss|Dr)\b")
 
 
 def recase(sentence: str, casing: Truecaser, count_subwords: Callable[[str], int]) -> str:
@@ -16,13 +18,15 @@ def recase(sentence: str, casing: Truecaser, count_subwords: Callable[[str], int
     words = _WORD.findall(sentence)
     capitals = [word for word in words if word.isupper()]
     in_capitals = len("".join(capitals)) > 0.8 * len("".join(words))
-    if not in_capitals and not _is_title(words, casing):
+    if not in_capitals and not _is_title(sentence, words, casing):
         return sentence
 
     def usual_form(match: regex.Match[str]) -> str:
         word, lower = match[0], casing.lower(match[0])
         if not (word.isupper() if in_capitals else word.istitle()):
             return word
+        if sentence.endswith("THE ", 0, match.start()) and len(word) > 1 and count_subwords(word) == 1:
+            return word  # THE US
         if lower in casing.usually_lower or _CLITIC.match(sentence, match.start()):
             return lower
         # A name or an acronym from the training text has the fewest subwords in its own case.
@@ -31,10 +35,16 @@ def recase(sentence: str, casing: Truecaser, count_subwords: Callable[[str], int
     return _WORD.sub(usual_form, sentence)
 
 
-def _is_title(words: list[str], casing: Truecaser) -> bool:
+def _is_title(sentence: str, words: list[str], casing: Truecaser) -> bool:
     """Whether most of the common words after the first are capitalised."""
     lower = [word for word in words[1:] if word.islower()]
     if any(len(word) > _MINOR_WORD_LENGTH for word in lower):
         return False
     capitalized = sum(word.istitle() and casing.lower(word) in casing.usually_lower for word in words[1:])
+    if (
+        casing.language == "en"
+        and all(map(_ENGLISH_MINOR_WORD.fullmatch, lower))
+        and not _HONORIFIC.search(sentence)
+    ):
+        return capitalized > 0
     return capitalized >= (max(3, len(lower) + 1) if lower else 2)
