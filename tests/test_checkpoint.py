@@ -183,7 +183,7 @@ def test_average_writes_over_no_input_and_nothing_but_a_checkpoint(run, mmnmt, t
     notes = shutil.copy(run.dev_en, tmp_path / "notes.ckpt")
     average = ["average", "--models", run.l2r.with_name("last.ckpt"), model, "--overwrite", "--out"]
     for name in "model.ckpt", "soft", "hard":
-        mmnmt(*average, tmp_path / name).refused("input", model)
+        mmnmt(*average, tmp_path / name).refused("input", tmp_path / name)
     mmnmt(*average, notes).refused(notes, "checkpoint")
     mmnmt(*average[:-2], "--out", earlier).refused("exists", "--overwrite")
     assert model.read_bytes() == run.l2r.read_bytes() and notes.read_bytes() == run.dev_en.read_bytes()

@@ -5,8 +5,9 @@ from pathlib import Path
 from mmnmt.averaging import average_checkpoints
 from mmnmt.checkpoint import read_checkpoint, write_checkpoint
 from mmnmt.cli.parsing import command_parser
-from mmnmt.cli.plugins import import_plugins, named_plugins
+from mmnmt.cli.plugins import add_plugins, import_plugins, named_plugins
 from mmnmt.errors import UserError
+from mmnmt.files import refuse_to_overwrite
 from mmnmt.log import log
 
 
@@ -17,21 +18,17 @@ def run(arguments: list[str]) -> None:
     )
     parser.add_argument("--out", type=Path, required=True, help="The checkpoint to write.")
     parser.add_argument("--overwrite", type=bool, default=False, help="Replace that checkpoint if it exists.")
-    parser.add_argument(
-        "--plugins", type=Path, nargs="+", metavar="FILE", help="Python files that register networks."
-    )
+    add_plugins(parser)
     options = parser.parse_args(arguments)
     import_plugins(named_plugins(arguments))
+    refuse_to_overwrite(options.out, options.models)
     if options.out.exists():
-        _require_replaceable(options.out, options.models, options.overwrite)
+        _require_replaceable(options.out, options.overwrite)
     write_checkpoint(average_checkpoints(options.models), options.out)
     log.info(f"wrote {options.out}. Its word penalty is untuned: `mmnmt tune` finds it")
 
 
-def _require_replaceable(out: Path, models: list[Path], overwrite: bool) -> None:
-    for model in models:
-        if model.exists() and out.samefile(model):
-            raise UserError(f"--out would write over the input {model}: name another file")
+def _require_replaceable(out: Path, overwrite: bool) -> None:
     if not overwrite:
         raise UserError(f"{out} exists: name another file, or pass --overwrite true")
     try:

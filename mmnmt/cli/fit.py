@@ -1,13 +1,13 @@
 """mmnmt fit"""
 
 import secrets
-from contextlib import AbstractContextManager, ExitStack
+from contextlib import ExitStack
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
 
-from jsonargparse import _typehints
+from jsonargparse._typehints import discard_prior_init_args
 from lightning import Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser
@@ -15,7 +15,7 @@ from lightning.pytorch.loggers import CSVLogger
 
 from mmnmt.cli.launcher import is_first_process
 from mmnmt.cli.lightning_cli import CommandCLI, as_list, has_progress_bar
-from mmnmt.errors import UserError
+from mmnmt.errors import UserError, require_range
 from mmnmt.log import log
 from mmnmt.training.checkpoint_io import WholeCheckpointIO
 from mmnmt.training.divergence import StopOnNan
@@ -28,22 +28,17 @@ from mmnmt.training.saving import Checkpoints
 from mmnmt.training.signals import StopOnSignal
 
 
-def _settings_stay_with_their_class() -> AbstractContextManager[Any]:
+def _discard_for_another_class(parser: Any, before: Any, now: Any, mode: str | None = None) -> None:
     """Naming another class discards the settings given before, or AdamW would inherit SGD's rate.
 
     That is jsonargparse 5's rule. Version 4 must be asked at each option, and then discards for the same
     class too.
     """
-    original = _typehints.discard_prior_init_args
-
-    def discard(parser: Any, before: Any, now: Any, mode: str | None = None) -> None:
-        if not mode and before and before["class_path"]:
-            # One class can have several import paths.
-            is_same = resolve_name(before["class_path"]) is resolve_name(now["class_path"])
-            mode = "keep" if is_same else "discard"
-        original(parser, before, now, mode)
-
-    return patch.object(_typehints, "discard_prior_init_args", discard)
+    if not mode and before and before["class_path"]:
+        # One class can have several import paths.
+        is_same = resolve_name(before["class_path"]) is resolve_name(now["class_path"])
+        mode = "keep" if is_same else "discard"
+    discard_prior_init_args(parser, before, now, mode)
 
 
 class Command(CommandCLI):
@@ -69,7 +64,7 @@ class Command(CommandCLI):
         )
 
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
-        with _settings_stay_with_their_class():
+        with patch("jsonargparse._typehints.discard_prior_init_args", _discard_for_another_class):
             super().parse_arguments(parser, args)
 
     def _set_seed(self) -> None:
@@ -77,10 +72,7 @@ class Command(CommandCLI):
         self.seed_was_given = not isinstance(self.config.seed_everything, bool)
         if not self.seed_was_given:
             self.config.seed_everything = secrets.randbits(31)
-        elif not 0 <= self.config.seed_everything < 2**32:
-            raise UserError(
-                f"seed_everything must be between 0 and 2^32 - 1, got {self.config.seed_everything}"
-            )
+        require_range("seed_everything", self.config.seed_everything, 0, 2**32 - 1)
         super()._set_seed()
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
@@ -89,14 +81,10 @@ class Command(CommandCLI):
         if given.logger in (None, True):
             kwargs["logger"] = CSVLogger(self.folder.path, "logs")
         kwargs["plugins"] = [WholeCheckpointIO(), *as_list(given.plugins)]
-        bars = (
-            []
-            if given.enable_progress_bar is False or has_progress_bar(given.callbacks)
-            else [TQDMProgressBar()]
-        )
+        needs_bar = given.enable_progress_bar is not False and not has_progress_bar(given.callbacks)
         kwargs["callbacks"] = [
             Report(),
-            *bars,
+            *([TQDMProgressBar()] if needs_bar else []),
             *as_list(given.callbacks),
             StayStopped(),
             StopOnNan(),

@@ -4,7 +4,7 @@ import logging
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, ClassVar
 
@@ -17,11 +17,11 @@ from lightning.pytorch.loggers import WandbLogger
 
 from mmnmt.cli.launcher import is_first_process, require_whole_group
 from mmnmt.cli.parsing import Parser, parser_settings
-from mmnmt.cli.plugins import import_plugins, named_plugins
+from mmnmt.cli.plugins import add_plugins, import_plugins, named_plugins
 from mmnmt.errors import UserError
 from mmnmt.training.data import CorpusData
 from mmnmt.training.module import TranslationModule
-from mmnmt.training.wandb_run import wandb_run
+from mmnmt.training.wandb_run import starting_wandb
 
 _TRAINER_DEFAULTS = {
     "devices": 1,  # more would change the batch size, so they must be asked for
@@ -87,13 +87,7 @@ class CommandCLI(LightningCLI):
 
     def add_default_arguments_to_parser(self, parser: LightningArgumentParser) -> None:
         super().add_default_arguments_to_parser(parser)
-        parser.add_argument(
-            "--plugins",
-            type=Path,
-            nargs="+",
-            metavar="FILE",
-            help="Python files that register networks or decoders.",
-        )
+        add_plugins(parser)
 
     def add_trainer_arguments(self, parser: LightningArgumentParser) -> None:
         parser.add_lightning_class_args(Trainer, "trainer")
@@ -116,10 +110,13 @@ class CommandCLI(LightningCLI):
 
     @contextmanager
     def logging(self, settings: str | None = None) -> Iterator[None]:
-        """The first process's loggers get the settings, and a wandb run is closed at the end."""
-        loggers = self.trainer.loggers if is_first_process() else []
-        with wandb_run([logger for logger in loggers if isinstance(logger, WandbLogger)]):
-            for logger in loggers:
+        """The first process's loggers get the settings. Closes a wandb run, which Lightning leaves open."""
+        with ExitStack() as runs:
+            for logger in self.trainer.loggers if is_first_process() else ():
+                if isinstance(logger, WandbLogger):
+                    Path(logger.save_dir or ".").mkdir(parents=True, exist_ok=True)
+                    with starting_wandb():
+                        runs.enter_context(logger.experiment)
                 logger.log_hyperparams(yaml.safe_load(settings or self.parser.dump(self.config)))
             yield
 

@@ -13,6 +13,11 @@ from mmnmt.errors import UserError
 from mmnmt.files import read_yaml
 
 
+def add_plugins(parser: ArgumentParser) -> None:
+    purpose = "Python files that register networks or decoders."
+    parser.add_argument("--plugins", type=Path, nargs="+", metavar="FILE", help=purpose)
+
+
 def import_plugins(paths: Iterable[Path]) -> None:
     for path in paths:
         if not path.is_file():

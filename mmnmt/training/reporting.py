@@ -16,8 +16,6 @@ class Report(Callback):
     """Logs tokens a second, a line for each epoch, and to wandb a table of sample translations."""
 
     def __init__(self) -> None:
-        self._tokens = 0.0
-        self._since = time.perf_counter()
         self._samples: dict[int, str] = {}
 
     def on_train_epoch_start(self, trainer: Trainer, pl_module: LightningModule) -> None:

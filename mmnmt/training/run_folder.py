@@ -1,8 +1,7 @@
 """The folder of one training run: who may write there, what to resume from, and replacing an earlier run."""
 
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -37,21 +36,17 @@ class RunFolder(Callback):
         self.current = path  # where this run's files are
         self.settings = ""  # for config.yaml
 
-    @contextmanager
-    def locked(self) -> Iterator[None]:
+    def locked(self) -> AbstractContextManager[object]:
         """The system releases the lock when its process ends, however it ends."""
-        with ExitStack() as stack:
-            try:
-                self.path.mkdir(parents=True, exist_ok=True)
-                stack.enter_context(FileLock(self.path / ".fit.lock", timeout=0))
-            except Timeout:
-                raise UserError(
-                    f"another fit is running in {self.path}: wait for it, "
-                    "or name another --trainer.default_root_dir"
-                ) from None
-            except OSError as error:
-                raise UserError(f"cannot write in {self.path}: {error.strerror}") from None
-            yield
+        try:
+            return FileLock(self.path / ".fit.lock", timeout=0).acquire()  # it makes the folder
+        except Timeout:
+            raise UserError(
+                f"another fit is running in {self.path}: wait for it, "
+                "or name another --trainer.default_root_dir"
+            ) from None
+        except OSError as error:
+            raise UserError(f"cannot write in {self.path}: {error.strerror}") from None
 
     def resume_point(self, ckpt_path: Path | None, overwrite: bool) -> Path | None:
         if ckpt_path != _OWN_LAST:

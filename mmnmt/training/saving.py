@@ -7,24 +7,21 @@ from typing import Any, Literal
 from lightning import LightningModule, Trainer
 from lightning.pytorch.callbacks import Checkpoint
 
+from mmnmt.checkpoint import write_checkpoint
 from mmnmt.errors import UserError, require_range
-from mmnmt.runtime.processes import from_every_process
-from mmnmt.training.checkpoint_io import WholeCheckpointIO
+from mmnmt.runtime.processes import from_first_process
 from mmnmt.training.divergence import require_finite_weights
 from mmnmt.training.run_folder import BEST, EPOCH, LAST, RunFolder, epoch_checkpoints
 
 
 class ResumePoints(Checkpoint):
-    """Hooks for the moments from which a resumed run goes on exactly as an unbroken one.
+    """A hook for the moments from which a resumed run goes on exactly as an unbroken one.
 
     Lightning calls a `Checkpoint` after all other callbacks, so EarlyStopping has had its say by then.
     """
 
-    def on_update_end(self, trainer: Trainer) -> None:
-        """Inside an epoch: after an update, and after the validation that follows it, if one does."""
-
-    def on_whole_epoch_end(self, trainer: Trainer) -> None:
-        """After an epoch's last update and its validation."""
+    def on_resume_point(self, trainer: Trainer) -> None:
+        """After an update, and after the validation that follows it, if one does."""
 
     def on_train_batch_end(
         self, trainer: Trainer, pl_module: LightningModule, outputs: Any, batch: Any, batch_idx: int
@@ -35,15 +32,15 @@ class ResumePoints(Checkpoint):
         assert loop._data_fetcher is not None
         # Resumed from here, Lightning would skip a validation that is due.
         if _is_between_updates(trainer) and not loop.epoch_loop._should_check_val_fx(loop._data_fetcher):
-            self.on_update_end(trainer)
+            self.on_resume_point(trainer)
 
     def on_validation_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if not trainer.sanity_checking and _is_between_updates(trainer):
-            self.on_update_end(trainer)
+            self.on_resume_point(trainer)
 
     def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if _is_epoch_done(trainer):
-            self.on_whole_epoch_end(trainer)
+            self.on_resume_point(trainer)
 
 
 def _is_epoch_done(trainer: Trainer) -> bool:
@@ -109,19 +106,16 @@ class Checkpoints(ResumePoints):
             self._save_best(trainer)
         super().on_validation_end(trainer, pl_module)
 
-    def on_update_end(self, trainer: Trainer) -> None:
-        is_due = time.monotonic() - self._saved_at >= 60 * self.every_minutes
-        if trainer.strategy.reduce_boolean_decision(is_due, all=False) or trainer.fit_loop.done:
-            self.save_last(trainer)
-
-    def on_whole_epoch_end(self, trainer: Trainer) -> None:
-        if self.keep_last:
+    def on_resume_point(self, trainer: Trainer) -> None:
+        if self.keep_last and _is_epoch_done(trainer):
             epoch = trainer.current_epoch + 1
             self._save(trainer, EPOCH.format(epoch))
             if trainer.is_global_zero:
                 for path in epoch_checkpoints(self.folder.current, epoch)[: -self.keep_last]:
                     path.unlink()
-        self.save_last(trainer)
+        is_due = _is_epoch_done(trainer) or time.monotonic() - self._saved_at >= 60 * self.every_minutes
+        if trainer.strategy.reduce_boolean_decision(is_due, all=False) or trainer.fit_loop.done:
+            self.save_last(trainer)
 
     def on_train_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
         if self.best is None:  # validation was turned off
@@ -133,10 +127,10 @@ class Checkpoints(ResumePoints):
 
     def _save_best(self, trainer: Trainer) -> None:
         self._save(trainer, BEST)
-        from_every_process(self.folder.replace_earlier_run)
+        from_first_process(self.folder.replace_earlier_run)
 
     def _save(self, trainer: Trainer, name: str) -> None:
         require_finite_weights(trainer)
-        trainer.save_checkpoint(self.folder.current / name, weights_only=name != LAST)
-        if isinstance(plugin := trainer.strategy.checkpoint_io, WholeCheckpointIO):
-            from_every_process(plugin.raise_failure)
+        # In `save_checkpoint` the other processes would wait at a barrier for one whose write has failed.
+        checkpoint = trainer._checkpoint_connector.dump_checkpoint(weights_only=name != LAST)
+        from_first_process(lambda: write_checkpoint(checkpoint, self.folder.current / name))
