@@ -17,6 +17,7 @@ from mmnmt.cli.launcher import is_first_process
 from mmnmt.cli.lightning_cli import CommandCLI, as_list, has_progress_bar
 from mmnmt.errors import UserError, require_range
 from mmnmt.log import log
+from mmnmt.runtime.processes import from_first_process
 from mmnmt.training.checkpoint_io import WholeCheckpointIO
 from mmnmt.training.divergence import StopOnNan
 from mmnmt.training.epoch_average import EpochAverage
@@ -80,7 +81,7 @@ class Command(CommandCLI):
         self.folder = checkpoints.folder = RunFolder(Path(given.default_root_dir or "."))
         if given.logger in (None, True):
             kwargs["logger"] = CSVLogger(self.folder.path, "logs")
-        kwargs["plugins"] = [WholeCheckpointIO(), *as_list(given.plugins)]
+        kwargs["plugins"] = [WholeCheckpointIO()]
         needs_bar = given.enable_progress_bar is not False and not has_progress_bar(given.callbacks)
         kwargs["callbacks"] = [
             Report(),
@@ -103,7 +104,7 @@ class Command(CommandCLI):
         with ExitStack() as stack:
             if is_first_process():
                 stack.enter_context(self.folder.locked())
-            resumed = self.folder.resume_point(config.ckpt_path, config.overwrite)
+            resumed = from_first_process(lambda: self.folder.resume_point(config.ckpt_path, config.overwrite))
             if resumed:
                 prepare_resume(module, resumed, self.seed_was_given)
             elif config.finetune_from:

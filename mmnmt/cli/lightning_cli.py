@@ -7,18 +7,25 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import Any, ClassVar
+from unittest.mock import patch
 
 import yaml
 from lightning import Trainer
 from lightning.fabric.utilities.exceptions import MisconfigurationException
+from lightning.pytorch.accelerators import MPSAccelerator
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import WandbLogger
+from lightning.pytorch.plugins.environments import ClusterEnvironment, SLURMEnvironment
+from lightning.pytorch.strategies import DDPStrategy
+from lightning.pytorch.trainer.connectors.signal_connector import _SignalConnector
 
-from mmnmt.cli.launcher import is_first_process, require_whole_group
+from mmnmt.cli.group import group
+from mmnmt.cli.launcher import is_first_process, is_one_of_sruns_tasks, require_whole_group
 from mmnmt.cli.parsing import Parser, parser_settings
 from mmnmt.cli.plugins import add_plugins, import_plugins, named_plugins
 from mmnmt.errors import UserError
+from mmnmt.files import is_stream
 from mmnmt.training.data import CorpusData
 from mmnmt.training.module import TranslationModule
 from mmnmt.training.wandb_run import starting_wandb
@@ -37,6 +44,7 @@ _HARMLESS_WARNINGS = (
     "LeafSpec",
     "Grad strides do not match",
     "instantiate_classes",
+    "`srun` command is available",  # said of every task in an allocation that salloc made
 )
 
 
@@ -72,13 +80,21 @@ class CommandCLI(LightningCLI):
     def main(cls, arguments: list[str]) -> None:
         for name in "lightning.pytorch", "lightning.fabric":
             logging.getLogger(name).setLevel(logging.WARNING)
-        with warnings.catch_warnings():
+        with (
+            warnings.catch_warnings(),
+            # Lightning would take any allocation for srun's tasks, and resume from a stale hpc_ckpt_*.ckpt.
+            patch.object(SLURMEnvironment, "detect", return_value=False),
+            # Its handlers write those files, and on SIGTERM make a broadcast that no other process joins.
+            patch.object(_SignalConnector, "register_signal_handlers"),
+        ):
             for phrase in _HARMLESS_WARNINGS:
                 warnings.filterwarnings("ignore", f"(?s).*{phrase}")
             try:
                 command = cls(arguments)
                 with redirect_stdout(sys.stderr):  # where progress belongs
                     command.run()
+                command.stdout.flush()
+                command.trainer.strategy.barrier()  # none has succeeded until all have
             except MisconfigurationException as error:
                 raise UserError(str(error)) from None
 
@@ -101,11 +117,29 @@ class CommandCLI(LightningCLI):
             logger.init_args.save_dir = str(self.config.trainer.default_root_dir or ".")
 
     def instantiate_trainer(self, **kwargs: Any) -> Trainer:
+        """With several devices, all their processes have met when this returns."""
+        given = self.config_init.trainer
+        plugins = [*kwargs.pop("plugins", []), *as_list(given.plugins)]
+        _refuse_several_on_mps(given)
         try:
-            trainer = super().instantiate_trainer(**kwargs)
+            if is_one_of_sruns_tasks() and not any(isinstance(own, ClusterEnvironment) for own in plugins):
+                plugins.append(SLURMEnvironment(auto_requeue=False))
+            trainer = super().instantiate_trainer(plugins=plugins, **kwargs)
+            require_whole_group(trainer)
+        except UserError:
+            raise
         except (ValueError, TypeError, RuntimeError) as error:
             raise UserError(f"--trainer: {error}") from None
-        require_whole_group(trainer.world_size)
+        strategy = trainer.strategy
+        if strategy.launcher and not (
+            isinstance(strategy, DDPStrategy) and strategy._start_method == "popen"
+        ):
+            raise UserError(f"--trainer.strategy {self.config.trainer.strategy} is not supported: use ddp")
+        if isinstance(strategy, DDPStrategy) and trainer.world_size > 1:
+            for config in filter(None, self.config.config or []):
+                if is_stream(Path(config.absolute)):
+                    raise UserError(f"several processes cannot all read --config {config}: save it as a file")
+            group.form(strategy)
         return trainer
 
     @contextmanager
@@ -117,8 +151,18 @@ class CommandCLI(LightningCLI):
                     Path(logger.save_dir or ".").mkdir(parents=True, exist_ok=True)
                     with starting_wandb():
                         runs.enter_context(logger.experiment)
+                    group.grace_seconds = 30  # closing the run uploads what is left
                 logger.log_hyperparams(yaml.safe_load(settings or self.parser.dump(self.config)))
             yield
+
+
+def _refuse_several_on_mps(trainer: Any) -> None:
+    is_several = trainer.num_nodes > 1 or str(trainer.devices) not in ("1", "-1", "auto", "[0]")
+    if is_several and trainer.accelerator in ("auto", "gpu", "mps") and MPSAccelerator.is_available():
+        raise UserError(
+            "Apple's MPS cannot be shared by several processes: "
+            "use one device, or pass --trainer.accelerator cpu"
+        )
 
 
 def as_list(given: Any) -> list[Any]:

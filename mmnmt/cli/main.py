@@ -6,14 +6,18 @@ import os
 import signal
 import sys
 import threading
+import time
+import traceback
 from collections.abc import Sequence
 from importlib import import_module
 from types import FrameType, ModuleType
 from typing import NoReturn
 
+from mmnmt.cli.group import POLL_SECONDS, group
 from mmnmt.cli.launcher import is_first_process
 from mmnmt.errors import Interrupted, UserError
 from mmnmt.log import log
+from mmnmt.runtime.stop_signals import handle_stop_signals, interrupt, release_stop_signals
 
 COMMANDS = {
     "prepare": "Turn parallel text into a corpus of subword ids",
@@ -27,21 +31,25 @@ COMMANDS = {
     "evaluate": "Score translations with BLEU, chrF and length ratio",
     "experiment": "Train many models, compare their combinations, and write a report",
 }
+_BROKEN_PIPE_STATUS = 141  # 128 + SIGPIPE, a signal that Windows lacks
 
 
 def main() -> NoReturn:
-    signal.signal(signal.SIGTERM, _interrupt)
-    signal.signal(signal.SIGINT, _interrupt)
+    handle_stop_signals(_exit_at_once)
+    release_stop_signals()
     if os.environ.pop("MMNMT_STOP_WITH_PARENT", None):
         threading.Thread(target=_stop_when_input_closes, daemon=True).start()
-    status = run(sys.argv[1:])
-    distributed = sys.modules.get("torch.distributed")
-    if distributed and distributed.is_available() and distributed.is_initialized():
-        # A group's threads can still be freeing tensors, and abort the process if Python shuts down first.
-        sys.stdout.flush()
-        sys.stderr.flush()
-        os._exit(status)
-    sys.exit(status)
+    if not is_first_process():
+        os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")  # it warns at length when the first has gone
+    if sys.argv[1:] and sys.argv[1] in COMMANDS:
+        _import_command(sys.argv[1])
+    try:
+        handle_stop_signals(interrupt)
+        sys.exit(run(sys.argv[1:]))
+    finally:
+        handle_stop_signals(signal.SIG_IGN)
+        if group.is_formed:
+            group.leave()
 
 
 def run(arguments: Sequence[str]) -> int:
@@ -51,21 +59,24 @@ def run(arguments: Sequence[str]) -> int:
     log.setLevel(logging.INFO)
     try:
         _dispatch(arguments)
+        return group.end(0)
     except BrokenPipeError:  # the reader, such as `head`, has all that it wants
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 128 + signal.SIGPIPE
+        return group.end(_BROKEN_PIPE_STATUS)
     except UserError as error:
-        log.error(f"error: {error}")
-        return 1
+        return group.end(1, f"error: {error}")
     except OSError as error:
-        log.error(f"error: {error.filename or 'input or output failed'}: {error.strerror or error}")
-        return 1
+        return group.end(1, f"error: {error.filename or 'input or output failed'}: {error.strerror or error}")
     except Interrupted as stop:
-        log.error(stop.message)
-        return int(stop.code or 1)
+        return group.end(int(stop.code or 1), stop.message)
+    except BaseException as error:
+        if not group.is_formed:
+            raise
+        time.sleep(5 * POLL_SECONDS)  # if a peer has died, the group finds that cause first
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        return group.end(1, f"error: process {group.rank}: {error!r} at {place.filename}:{place.lineno}")
     finally:
         log.removeHandler(handler)
-    return 0
 
 
 def _dispatch(arguments: Sequence[str]) -> None:
@@ -93,13 +104,16 @@ def _import_command(name: str) -> ModuleType:
 
 
 def _stop_when_input_closes() -> None:
-    """An experiment holds its members' input open, so they save and stop even if it is killed outright."""
+    """A parent holds its children's input open, so they stop even if it is killed outright."""
     os.read(0, 1)
-    os.kill(os.getpid(), signal.SIGTERM)
+    signal.raise_signal(signal.SIGTERM)  # on Windows `os.kill` would run no handler, and so save nothing
 
 
-def _interrupt(number: int, _: FrameType | None) -> NoReturn:
-    raise Interrupted(number)
+def _exit_at_once(number: int, _: FrameType | None) -> NoReturn:
+    """Imports leave nothing to clean up, and in them an exception can be swallowed, or abort a library."""
+    if is_first_process():
+        os.write(2, b"mmnmt: interrupted\n")
+    os._exit(128 + number)
 
 
 class _Messages(logging.Handler):
@@ -108,4 +122,5 @@ class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         if is_first_process():
             message = " ".join(line.strip() for line in record.getMessage().splitlines())
-            import_module("tqdm").tqdm.write(f"mmnmt: {message}", file=sys.stderr)
+            is_last = record.levelno >= logging.ERROR  # a stuck thread may hold the bars' lock
+            import_module("tqdm").tqdm.write(f"mmnmt: {message}", file=sys.stderr, nolock=is_last)

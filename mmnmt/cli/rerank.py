@@ -7,7 +7,6 @@ from mmnmt.cli.nbest_options import add_nbest_options, check_orientation, read_l
 from mmnmt.cli.parsing import Parser
 from mmnmt.cli.system_cli import SystemCLI
 from mmnmt.decoding import Decoder, Hypothesis, Source
-from mmnmt.errors import UserError
 from mmnmt.text.characters import is_blank
 from mmnmt.text.lines import read_lines
 
@@ -25,9 +24,8 @@ class Command(SystemCLI):
 
     def given_decoder(self, languages: Sequence[str]) -> Decoder:
         options = self.config
-        if options.nbest is None and self.trainer.world_size > 1:
-            raise UserError("name the list with --nbest: several processes cannot share an input")
-        self.sources, decoder = read_list(options, list(read_lines(options.source, options.encoding)))
+        lines = self.read_once(lambda: list(read_lines(options.source, options.encoding)))
+        self.sources, decoder = self.read_once(lambda: read_list(options, lines))
         return decoder
 
     def run(self) -> None:

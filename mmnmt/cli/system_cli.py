@@ -1,6 +1,7 @@
 """The commands that decode with a system: its options, and streaming lines through `Trainer.predict`."""
 
 import io
+import re
 import sys
 from argparse import SUPPRESS
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -10,10 +11,12 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from jsonargparse.typing import Path_fr
+from lightning.pytorch.accelerators import AcceleratorRegistry
 from lightning.pytorch.cli import LightningArgumentParser
 from tqdm import tqdm
 
 from mmnmt import system_file
+from mmnmt.cli.group import group
 from mmnmt.cli.launcher import is_first_process
 from mmnmt.cli.lightning_cli import CommandCLI, has_progress_bar
 from mmnmt.cli.parsing import CommandParser, Parser, add_encoding, instantiate
@@ -22,7 +25,8 @@ from mmnmt.decoding import Decoder, Source, System
 from mmnmt.decoding.decoder import DECODERS, find_decoder
 from mmnmt.decoding.system import languages_of
 from mmnmt.errors import UserError
-from mmnmt.files import can_reread, refuse_to_overwrite, write_output
+from mmnmt.files import can_reread, refuse_to_overwrite, remove_drafts, write_output
+from mmnmt.runtime.processes import Result, from_first_process
 from mmnmt.text.lines import chunks
 from mmnmt.training.module import TranslationModule
 from mmnmt.training.predicting import Format, LineWriter, Windows
@@ -59,6 +63,14 @@ class SystemCLI(CommandCLI):
         """A command whose input decides the decoder reads it here, and may fill in options."""
         return None
 
+    def read_once(self, read: Callable[[], Result]) -> Result:
+        """The first process reads for all, since an input may be a pipe. A list decides two options too."""
+        options = self.config
+        result, options.given, options.word_penalty = from_first_process(
+            lambda: (read(), options.given, options.word_penalty)
+        )
+        return result
+
     def add_core_arguments_to_parser(self, parser: Any) -> None:
         parser.adapt_config = system_file.upgraded
         self.add_command_arguments(parser)
@@ -76,6 +88,9 @@ class SystemCLI(CommandCLI):
             metavar="NAME",
             help=f"{', '.join(DECODERS)}, or a plug-in's. By default the one that suits the models. "
             "Give its options as --decoder.beam_size 5; `--decoder.help NAME` lists them.",
+        )
+        parser.add_argument(
+            "--device", type=str, help="cpu, cuda, cuda:1 or mps. By default a GPU if there is one."
         )
         own = {"models", "decoder", "weights", "seed", "device"}
         self.load_options = parser.add_method_arguments(Translator, "load", skip=own, as_group=False)
@@ -98,6 +113,8 @@ class SystemCLI(CommandCLI):
                 raise UserError(f"--trainer.{name} would drop lines: shorten the input instead")
         if options.trainer.precision:
             raise UserError("--trainer.precision is for training: use --precision")
+        if options.device:
+            _set_device(options.trainer, options.device)
         self.config_init = self.parser.instantiate(options)
         # The writer's bar counts lines, where Lightning's would count windows.
         self.trainer = self.instantiate_trainer(
@@ -110,7 +127,10 @@ class SystemCLI(CommandCLI):
         decoder = self.given_decoder(languages_of(models, options.source_lang)) or self._named_decoder
         seed = None if isinstance(options.seed_everything, bool) else options.seed_everything
         settings = {name: options[name] for name in self.load_options}
-        self.translator = Translator.load(models, decoder, options.weights, seed=seed, **settings)
+        device = str(self.trainer.strategy.root_device)
+        self.translator = Translator.load(
+            models, decoder, options.weights, seed=seed, device=device, **settings
+        )
         self.model = TranslationModule.from_translator(self.translator)
         self.model.shares_batches = self.trainer.world_size > 1
 
@@ -155,14 +175,31 @@ class SystemCLI(CommandCLI):
     @contextmanager
     def writing(self, output: Path | None, inputs: Sequence[Path | None]) -> Iterator[BinaryIO]:
         """`None` is standard output, or input. Only the first process writes."""
-        options = self.config
-        used = [*options.models, *filter(None, options.config or [])]
-        refuse_to_overwrite(output, [*inputs, *self.plugins, *(Path(path.absolute) for path in used)])
         if not is_first_process():
             yield io.BytesIO()
             return
+        used = [*self.config.models, *filter(None, self.config.config or [])]
+        refuse_to_overwrite(output, [*inputs, *self.plugins, *(Path(path.absolute) for path in used)])
+        if output and group.is_formed:
+            group.cleanups.append(lambda: remove_drafts(output.resolve()))
         with self.logging(), write_output(output) if output else nullcontext(self.stdout.buffer) as file:
             yield file
+
+
+def _set_device(trainer: Any, device: str) -> None:
+    if not re.fullmatch(r"cpu|mps|cuda(:\d+)?", device):
+        raise UserError(f"--device must be cpu, cuda, cuda:N or mps, got {device!r}")
+    kind, _, index = device.partition(":")
+    if trainer.accelerator not in ("auto", kind, "cpu" if kind == "cpu" else "gpu"):
+        raise UserError(
+            f"--device {device} contradicts --trainer.accelerator {trainer.accelerator}: give one"
+        )
+    if index and trainer.devices not in (1, [int(index)]):
+        raise UserError(f"--device {device} contradicts --trainer.devices {trainer.devices}: give one")
+    accelerator = AcceleratorRegistry.get(kind)
+    if not accelerator.is_available() or int(index or 0) >= accelerator.auto_device_count():
+        raise UserError(f"--device {device} is not available here: try --device cpu")
+    trainer.accelerator, trainer.devices = kind, [int(index)] if index else trainer.devices
 
 
 def _print_decoder_help(name: str, program: str) -> None:

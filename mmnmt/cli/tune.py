@@ -30,8 +30,10 @@ class Command(SystemCLI):
 
     def given_decoder(self, languages: Sequence[str]) -> Decoder | None:
         options = self.config
-        self.pairs = list(
-            read_corpora(options.dev, options.encoding, languages=languages, columns=options.columns)
+        self.pairs = self.read_once(
+            lambda: list(
+                read_corpora(options.dev, options.encoding, languages=languages, columns=options.columns)
+            )
         )
         lines = [source for source, _ in self.pairs]
         if options.nbest is None:
@@ -41,7 +43,7 @@ class Command(SystemCLI):
             return None
         if not options.maximize:
             raise UserError("an n-best list is tuned for a score: add --maximize bleu, or chrf")
-        self.sources, decoder = read_list(options, lines)
+        self.sources, decoder = self.read_once(lambda: read_list(options, lines))
         if not all(source.candidates for source in self.sources):
             raise UserError(f"{options.nbest} must hold every dev line, to give a corpus score")
         return decoder

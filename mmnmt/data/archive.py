@@ -1,4 +1,8 @@
-"""A zip file that is checked against its CRCs and held open, so that it outlives its path."""
+"""A zip file that is checked against its CRCs and held open, so that it outlives its path.
+
+Windows has no path for an open file, and could not replace one by renaming. There the file is opened anew for
+each reading, and refused if it has changed.
+"""
 
 import os
 import weakref
@@ -8,9 +12,10 @@ from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile, ZipFile
 
-from mmnmt.errors import UserError
+from mmnmt.errors import MAX_MODELS, UserError
 
 Records = dict[str, tuple[int, int]]  # each record's size and CRC, by name
+_DESCRIPTORS = Path("/dev/fd")
 _FOLDER_FLAG = 0x10  # no CRC covers it, and torch leaves a record that has it unread
 
 
@@ -18,8 +23,11 @@ class Archive:
     def __init__(self, path: Path, records: Records | None = None) -> None:
         """Raises `BadZipFile` for another kind of file. `records` are those that it must still hold."""
         self.name, self.path = str(path), path.resolve()
-        self._descriptor = os.open(path, os.O_RDONLY)
-        weakref.finalize(self, os.close, self._descriptor)
+        self._descriptor: int | None = None
+        if _DESCRIPTORS.is_dir():
+            _allow_open_files(4 * MAX_MODELS)
+            self._descriptor = os.open(path, os.O_RDONLY)
+            weakref.finalize(self, os.close, self._descriptor)
         self._verified_at: int | None = None  # the time of modification when the CRCs were last computed
         self.records = records or self._read_records()
         self._verify()
@@ -36,8 +44,10 @@ class Archive:
             self._verify()
 
     def _held_path(self) -> Path:
+        if self._descriptor is None:
+            return self.path
         os.lseek(self._descriptor, 0, os.SEEK_SET)  # on macOS, whoever opens this path shares the position
-        return Path(f"/dev/fd/{self._descriptor}")
+        return _DESCRIPTORS / str(self._descriptor)
 
     def _read_records(self) -> Records:
         with ZipFile(self._held_path()) as archive:
@@ -46,11 +56,11 @@ class Archive:
     def _verify(self) -> None:
         try:
             is_same = self._read_records() == self.records
-        except BadZipFile:
+        except (BadZipFile, FileNotFoundError):
             is_same = False
         if not is_same:
             raise UserError(f"{self.name} was written over while in use: load it again")
-        modified_at = os.fstat(self._descriptor).st_mtime_ns
+        modified_at = self._held_path().stat().st_mtime_ns
         if modified_at != self._verified_at and not self._matches_its_crcs():
             raise UserError(f"{self.name} is damaged: its contents fail their checksums. Copy it again")
         self._verified_at = modified_at
@@ -63,3 +73,12 @@ class Archive:
                 return archive.testzip() is None
             except Exception:  # zipfile raises many kinds for a damaged header
                 return False
+
+
+def _allow_open_files(count: int) -> None:
+    """macOS starts a process with a limit of 256, too few for the largest ensemble."""
+    import resource  # Windows has none
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    if 0 <= soft < count:
+        resource.setrlimit(resource.RLIMIT_NOFILE, (count if hard < 0 else min(count, hard), hard))
