@@ -1,5 +1,7 @@
 PYTHON ?= python3
 VENV ?= .venv
+# Where torch comes from, if not PyPI. For its small CPU build on Linux: https://download.pytorch.org/whl/cpu
+TORCH_INDEX ?=
 BIN := $(VENV)/bin
 
 .PHONY: demo test install
@@ -17,5 +19,8 @@ install: $(VENV)/installed
 
 $(VENV)/installed: pyproject.toml constraints.txt
 	$(PYTHON) -m venv $(VENV)
+ifneq ($(TORCH_INDEX),)
+	$(BIN)/pip install --quiet --constraint constraints.txt --index-url $(TORCH_INDEX) torch
+endif
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
 	touch $@

@@ -3,6 +3,9 @@
 FROM python:3.11-slim
 ENV NVIDIA_VISIBLE_DEVICES=all NVIDIA_DRIVER_CAPABILITIES=compute,utility
 
+# torch sends some products to Triton, which compiles its launchers with a C compiler when they first run.
+RUN apt-get update && apt-get install --yes --no-install-recommends gcc libc6-dev && rm -rf /var/lib/apt/lists/*
+
 COPY constraints.txt pyproject.toml README.md /src/
 COPY configs /src/configs
 COPY mmnmt /src/mmnmt

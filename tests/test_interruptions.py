@@ -16,6 +16,7 @@ from conftest import TRANSFORMER_CONFIG, finish, start, tiny_fit, weights, write
 from mmnmt import Translator
 from mmnmt.checkpoint import read_checkpoint
 from mmnmt.training.module import TranslationModule
+from mmnmt.training.saving import Checkpoints
 
 # 5 updates an epoch, so 20 in all, with the rate halved at updates 11 and 16.
 TWENTY = ["--data.batch_size", 60, "--trainer.max_epochs", 4, "--seed_everything", 1]
@@ -292,3 +293,13 @@ def test_a_second_fit_in_a_folder_is_refused_until_the_first_is_dead(run, mmnmt,
         first.kill()
     assert finish(first).status == -signal.SIGKILL
     assert mmnmt(*command, "--ckpt_path", "last").status == 0
+
+
+def test_a_signal_after_the_last_update_stops_and_the_resumed_run_tunes(run, mmnmt, tmp_path, monkeypatch):
+    command = tiny_fit(run.corpus, tmp_path, "--trainer.max_epochs", 2, "--ckpt_path", "last")
+    with monkeypatch.context() as patch:
+        patch.setattr(Checkpoints, "on_train_end", lambda *_: signal.raise_signal(signal.SIGTERM))
+        assert mmnmt(*command).status == 143
+    assert read_checkpoint(tmp_path / "best.ckpt")["mmnmt"]["word_penalty"] is None
+    assert mmnmt(*command).status == 0
+    assert read_checkpoint(tmp_path / "best.ckpt")["mmnmt"]["word_penalty"] is not None

@@ -44,6 +44,7 @@ _HARMLESS_WARNINGS = (
     "LeafSpec",
     "Grad strides do not match",
     "instantiate_classes",
+    "GPU available but not used",  # only if the CPU was asked for
     "`srun` command is available",  # said of every task in an allocation that salloc made
 )
 
