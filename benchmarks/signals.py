@@ -23,6 +23,7 @@ _FIT = """fit --config demo --model.network.embedding_size 32 --model.network.hi
     --seed_everything 1 --data.dir corpus --trainer.max_epochs 2 --checkpoints.average_last 2
     --trainer.default_root_dir"""
 _PREDICT = "predict --models model/best.ckpt --input test.ja --output out/text --window"
+_COMMANDS = {"fit": [_FIT + " {}"], "predict": [f"{_PREDICT} 5", f"{_PREDICT} 50"]}
 _EARLIER = "an earlier output\n"
 _PYTHON_START = 0.3  # seconds in which Python has not yet handed over to mmnmt
 _PATIENCE = 10  # seconds
@@ -103,9 +104,10 @@ class Run:
         return seconds, [fault for fault, is_met in checks.items() if not is_met]
 
 
-def try_signals(name: str, commands: list[str], folder: Path, count: int, draws: random.Random) -> int:
+def try_signals(name: str, folder: Path, count: int, draws: random.Random) -> int:
     """Gives the number of signals that ended badly. `{}` in a command is filled with a new name."""
-    timetables = [Run(command.format("model"), folder).timetable() for command in commands]
+    commands = _COMMANDS[name]
+    timetables = [Run(command.format("whole"), folder).timetable() for command in commands]
     kinds = list(product([signal.SIGTERM, signal.SIGINT], ["group", "first", "second"]))
     times, phases, failures, attempt = list[float](), Counter[str](), 0, 0
     while len(times) < count:
@@ -139,16 +141,17 @@ def try_signals(name: str, commands: list[str], folder: Path, count: int, draws:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--signals", type=int, default=30, help="For each command.")
+    parser.add_argument("--commands", nargs="+", choices=_COMMANDS, default=list(_COMMANDS))
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     draws = random.Random(options.seed)
-    with TemporaryDirectory() as name:
-        folder = Path(name)
+    with TemporaryDirectory() as temporary:
+        folder = Path(temporary)
         write_corpus(folder)
         train, dev = ([folder / f"{split}.ja", folder / f"{split}.en"] for split in ("train", "dev"))
         prepare("ja", "en", train, dev, folder / "corpus", vocab_size=500)
-        commands = {"fit": [_FIT + " {}"], "predict": [f"{_PREDICT} 5", f"{_PREDICT} 50"]}
-        failures = sum(try_signals(*item, folder, options.signals, draws) for item in commands.items())
+        Run(f"{_FIT} model", folder).timetable()
+        failures = sum(try_signals(name, folder, options.signals, draws) for name in options.commands)
     sys.exit(failures > 0)
 
 

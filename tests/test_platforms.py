@@ -87,7 +87,7 @@ def test_sruns_tasks_must_be_as_many_as_the_devices(run, mmnmt, tmp_path, monkey
 @pytest.mark.parametrize(("script", "job"), [("fit.slurm", "7"), ("members.slurm", "5_2")])
 def test_an_example_requeues_at_the_time_limit_once_it_has_saved(tmp_path, script, job):
     programs = {
-        "mmnmt": "trap 'sleep 0.2; echo saved >> log; exit' TERM; echo $$ > pid; while sleep 0.05; do :; done",
+        "mmnmt": "trap 'sleep .2; echo saved >> log; exit' TERM; echo $$ > pid; while sleep 0.05; do :; done",
         "srun": 'while [ "$1" != mmnmt ]; do shift; done; exec "$@"',
         "scancel": 'kill -"${1#--signal=}" "$(cat pid)"',
         "scontrol": 'echo "$@" >> log',

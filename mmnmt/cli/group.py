@@ -32,7 +32,7 @@ _CAUSE = "cause"
 class Group:
     def __init__(self) -> None:
         self.is_formed = False
-        self.rank = 0
+        self.rank = int(os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or 0)
         self.grace_seconds = 3.0  # for the main thread to unwind, once the group is ending
         self.cleanups: list[Callable[[], object]] = []  # what must be done even if it does not
         self._children: list[Popen[bytes]] = []

@@ -70,7 +70,7 @@ def run(arguments: Sequence[str]) -> int:
     except Interrupted as stop:
         return group.end(int(stop.code or 1), stop.message)
     except BaseException as error:
-        if not group.is_formed:
+        if not group.is_formed and (is_first_process() or isinstance(error, SystemExit)):
             raise
         time.sleep(5 * POLL_SECONDS)  # if a peer has died, the group finds that cause first
         place = traceback.extract_tb(error.__traceback__)[-1]
