@@ -26,6 +26,7 @@ LAYERS = [
     "tuning",
     "checkpoint",
     "averaging",
+    "pretrained",
     "translator",
     "system_file",
     "training",

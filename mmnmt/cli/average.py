@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mmnmt.averaging import average_checkpoints
-from mmnmt.checkpoint import read_checkpoint, write_checkpoint
+from mmnmt.checkpoint import require_replaceable, write_checkpoint
 from mmnmt.cli.parsing import command_parser
 from mmnmt.cli.plugins import add_plugins, import_plugins, named_plugins
 from mmnmt.errors import UserError
@@ -22,18 +22,6 @@ def run(arguments: list[str]) -> None:
     options = parser.parse_args(arguments)
     import_plugins(named_plugins(arguments))
     refuse_to_overwrite(options.out, options.models)
-    if options.out.exists():
-        _require_replaceable(options.out, options.overwrite)
+    require_replaceable(options.out, options.overwrite)
     write_checkpoint(average_checkpoints(options.models), options.out)
     log.info(f"wrote {options.out}. Its word penalty is untuned: `mmnmt tune` finds it")
-
-
-def _require_replaceable(out: Path, overwrite: bool) -> None:
-    if not overwrite:
-        raise UserError(f"{out} exists: name another file, or pass --overwrite true")
-    try:
-        read_checkpoint(out)
-    except UserError:
-        raise UserError(
-            f"{out} does not open as a checkpoint, and --overwrite replaces nothing else: name another file"
-        ) from None

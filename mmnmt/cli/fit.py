@@ -7,12 +7,14 @@ from pkgutil import resolve_name
 from typing import Any
 from unittest.mock import patch
 
+from jsonargparse import Namespace
 from jsonargparse._typehints import discard_prior_init_args
 from lightning import Trainer
 from lightning.pytorch.callbacks import TQDMProgressBar
 from lightning.pytorch.cli import LightningArgumentParser
 from lightning.pytorch.loggers import CSVLogger
 
+from mmnmt.checkpoint import read_checkpoint, stored_architecture
 from mmnmt.cli.launcher import is_first_process
 from mmnmt.cli.lightning_cli import CommandCLI, as_list, has_progress_bar
 from mmnmt.errors import UserError, require_range
@@ -67,6 +69,13 @@ class Command(CommandCLI):
     def parse_arguments(self, parser: LightningArgumentParser, args: Any) -> None:
         with patch("jsonargparse._typehints.discard_prior_init_args", _discard_for_another_class):
             super().parse_arguments(parser, args)
+
+    def before_instantiate_classes(self) -> None:
+        super().before_instantiate_classes()
+        if self.config.model.network is None and (path := self.config.finetune_from):
+            stored = stored_architecture(read_checkpoint(path), path)
+            kind = f"{type(stored).__module__}.{type(stored).__qualname__}"
+            self.config.model.network = Namespace(class_path=kind, init_args=Namespace(**vars(stored)))
 
     def _set_seed(self) -> None:
         # Asked to draw a seed, Lightning takes 0, and an ensemble's members would all be alike.

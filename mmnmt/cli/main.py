@@ -20,6 +20,7 @@ from mmnmt.log import log
 from mmnmt.runtime.stop_signals import handle_stop_signals, interrupt, release_stop_signals
 
 COMMANDS = {
+    "import": "Turn a pretrained model from Hugging Face into a checkpoint",
     "prepare": "Turn parallel text into a corpus of subword ids",
     "fit": "Train one model, left to right or right to left",
     "validate": "Give a checkpoint's loss and greedy BLEU on a prepared corpus's dev set",

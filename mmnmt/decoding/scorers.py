@@ -53,7 +53,7 @@ class Reverse:
 
 
 def team_scorers(system: System, vocabulary: str | None, taken: Container[str] = ()) -> dict[str, Scorer]:
-    """One for each of the system's teams, and its others. `vocabulary` is the fingerprint of the candidates' ids."""
+    """One for each team, and the system's others. `vocabulary` is the fingerprint of the candidates' ids."""
     teams: dict[str, Scorer] = {
         name: Reverse(team, team.weight)
         if system.is_reverse(team.models[0])

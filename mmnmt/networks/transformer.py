@@ -1,6 +1,6 @@
 """A Transformer whose state is its cached keys and values.
 
-Vaswani and others, Attention Is All You Need (2017); by default the norms stand as in Xiong and others (2020).
+Vaswani and others, Attention Is All You Need (2017), with the norms of Xiong and others (2020).
 Shapes: D is the width, A the number of attention heads, and H the width of each.
 """
 

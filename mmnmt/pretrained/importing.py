@@ -35,9 +35,10 @@ def import_model(
     with hub.opening(name) as transformers:
         kind = transformers.PreTrainedConfig.get_config_dict(name)[0].get("model_type")
         if kind not in FAMILIES:
+            found = f"a {kind} model" if kind else "no model with a config.json"
             raise UserError(
-                f"{name} is {f'a {kind} model' if kind else 'no model with a config.json'}, but only these families "
-                "can be imported: Marian, M2M-100 and NLLB, BART and mBART, T5 and mT5"
+                f"{name} is {found}, but only these families can be imported: "
+                "Marian, M2M-100 and NLLB, BART and mBART, T5 and mT5"
             )
         config = transformers.AutoConfig.from_pretrained(name, trust_remote_code=False)
         tokenizer = hub.load_tokenizer(transformers, name)

@@ -66,7 +66,6 @@ def _find(language: str, tags: dict[str, str]) -> str:
     if not found:
         raise UserError(f"the model has no tag for {language}, among its {len(tags)} languages")
     if len(found) > 1:
-        raise UserError(
-            f"the model has several tags for {language}: name one of {', '.join(map(tags.__getitem__, found))}"
-        )
+        names = ", ".join(tags[tag] for tag in found)
+        raise UserError(f"the model has several tags for {language}: name one of {names}")
     return found[0]

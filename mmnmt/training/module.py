@@ -216,6 +216,7 @@ class TranslationModule(LightningModule):
         if self.decoding is not None:  # a copy, since decoding packs the weights
             weights = partial(deepcopy, self.network)
             model = Model("the module", self.text, self.direction, self.shortlist, weights, self.word_penalty)
+            model.architecture = self.architecture
             self.translator = Translator.load([model], **self.decoding)
         self.translator.place(self.device, shared=self.shares_batches)
 

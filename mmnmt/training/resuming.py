@@ -19,6 +19,8 @@ _FIXED = {
     "accumulate_grad_batches",
     "kind of optimizer",
 }
+# These change what a network's weights mean, and not their shapes.
+_MEANINGS = "name", "tie_output", "tie_source", "heads", "activation", "positions", "scale_embeddings", "scale_output"
 
 
 def prepare_resume(module: TranslationModule, path: Path, seed_was_given: bool) -> None:
@@ -68,16 +70,16 @@ def load_for_finetuning(module: TranslationModule, path: Path) -> None:
         raise UserError(
             f"the corpus has another text pipeline than {path}: prepare it with --text_from {path}"
         )
-    if entry["direction"] != module.direction:
-        raise UserError(f"{path} is {entry['direction']}: pass --model.direction {entry['direction']}")
+    if (entry["direction"], module.direction) == ("r2l", "l2r"):  # l2r is the default, so it may be a slip
+        raise UserError(f"{path} is r2l: pass --model.direction r2l")
     weights = stored_weights(checkpoint)
     shapes = {name: weight.shape for name, weight in module.network.state_dict().items()}
     stored = stored_architecture(checkpoint, path)
-    # These change what the weights mean, and not their shapes.
     meanings = {
-        tuple(getattr(architecture, name, None) for name in ("name", "tie_output", "tie_source", "heads"))
+        tuple(getattr(architecture, name, None) for name in _MEANINGS)
         for architecture in (stored, module.architecture)
     }
     if shapes != {name: weight.shape for name, weight in weights.items()} or len(meanings) > 1:
-        raise UserError(f"{path} is {stored}: give --model.network the same class and shape")
+        raise UserError(f"{path} is {stored}: give --model.network null, to take that")
     module.network.load_state_dict(weights)
+    module.origin = entry.get("origin")
