@@ -41,6 +41,7 @@ _HARMLESS_WARNINGS = (
     "sync_dist=True",  # validation counts are summed before they are logged
     "infer the batch indices",  # a `Source` has its line number
     "LightningCLI's args parameter",
+    "No seed found",  # validation draws nothing
     "LeafSpec",
     "Grad strides do not match",
     "instantiate_classes",
