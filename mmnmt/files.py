@@ -76,6 +76,8 @@ def _draft_of(path: Path) -> Iterator[BinaryIO]:
 @contextmanager
 def write_output(path: Path) -> Iterator[BinaryIO]:
     """`write_whole` for a command's text, which is compressed if its name says so."""
+    if not is_stream(path) and is_zipfile(path):
+        raise UserError(f"{path} is a checkpoint, and this command writes text: name another file")
     with write_whole(path) as file:
         kind = compression(path)
         with xopen(file, "wb", threads=0, format=kind) if kind else nullcontext(file) as stream:
@@ -93,8 +95,6 @@ def refuse_to_overwrite(output: Path | None, inputs: Sequence[Path | None]) -> N
         if os.path.samestat(written, path.stat() if path else os.fstat(0)):
             name = output or f"standard output goes to {path or 'a file'}, which"
             raise UserError(f"{name} is also an input, and would be written to: name another file")
-    if output and output.is_file() and not is_stream(output) and is_zipfile(output):
-        raise UserError(f"{output} is a checkpoint, and this command writes text: name another file")
 
 
 def can_reread(path: Path | None) -> bool:

@@ -243,3 +243,13 @@ def test_an_offline_wandb_run_holds_config_curves_and_samples(run, mmnmt, tmp_pa
     table = json.loads(min(record.parent.glob("files/media/table/samples*")).read_text())
     assert table["data"][0][1:3] == list(Corpus(run.corpus).dev_text[0])
     assert (tmp_path / "best.ckpt").exists()
+
+
+def test_a_strategy_can_be_given_as_a_class(mmnmt, capfd):
+    strategy = ["--trainer.strategy", "DDPStrategy", "--trainer.strategy.process_group_backend", "gloo"]
+    with pytest.raises(SystemExit):
+        mmnmt("fit", "--data.dir", "corpus", *strategy, "--print_config")
+    assert (
+        yaml.safe_load(capfd.readouterr().out)["trainer"]["strategy"]["init_args"]["process_group_backend"]
+        == "gloo"
+    )

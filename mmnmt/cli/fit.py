@@ -1,7 +1,7 @@
 """mmnmt fit"""
 
 import secrets
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Any
@@ -37,8 +37,9 @@ def _discard_for_another_class(parser: Any, before: Any, now: Any, mode: str | N
     """
     if not mode and before and before["class_path"]:
         # One class can have several import paths.
-        is_same = resolve_name(before["class_path"]) is resolve_name(now["class_path"])
-        mode = "keep" if is_same else "discard"
+        with suppress(ImportError, ValueError):  # not yet an import path, as in --trainer.strategy auto
+            is_same = resolve_name(before["class_path"]) is resolve_name(now["class_path"])
+            mode = "keep" if is_same else "discard"
     discard_prior_init_args(parser, before, now, mode)
 
 

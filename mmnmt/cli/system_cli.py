@@ -48,7 +48,7 @@ def _with_models(options: Any, parser: Any) -> Any:
     options.models, options.ckpt_path = paths and [Path_fr(path.absolute) for path in paths], None
     options.plugins = named_plugins(parser.args) or None
     if {"models", "ckpt_path"} & parser.uses.keys():
-        options.checksums = []
+        options.checksums, options.weights = [], options.weights if "weights" in parser.uses else None
     return options
 
 

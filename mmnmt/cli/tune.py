@@ -10,6 +10,7 @@ from mmnmt.cli.parsing import Parser, add_columns, add_pair_files
 from mmnmt.cli.system_cli import SystemCLI
 from mmnmt.decoding import Decoder, Hypothesis, Source
 from mmnmt.errors import UserError
+from mmnmt.files import compression
 from mmnmt.log import log
 from mmnmt.system_file import format_system, relative_to
 from mmnmt.text.pairs import corpus_files, read_corpora
@@ -51,6 +52,8 @@ class Command(SystemCLI):
     def run(self) -> None:
         options, translator = self.config, self.translator
         goal = Goal(options.length_ratio, options.maximize, options.length_unit)
+        if options.out and compression(options.out):
+            raise UserError(f"--config reads plain YAML: name --out without {options.out.suffix}")
         if options.nbest:
             check_orientation(translator.system, self.sources)
         dev = [(source, reference) for source, (_, reference) in zip(self.sources, self.pairs, strict=True)]
