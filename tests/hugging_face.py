@@ -14,7 +14,13 @@ TEXT = [
     "translate English to German: Two dogs play, and 1/2 of 10 or 6 children watch ^ them!",
     "Zwei Hunde spielen, und die Kinder sehen zu!",
 ]
-_LAYERS = {"d_model": 16, "encoder_layers": 2, "decoder_layers": 2, "encoder_ffn_dim": 24, "decoder_ffn_dim": 24}
+_LAYERS = {
+    "d_model": 16,
+    "encoder_layers": 2,
+    "decoder_layers": 2,
+    "encoder_ffn_dim": 24,
+    "decoder_ffn_dim": 24,
+}
 _LAYERS |= {"encoder_attention_heads": 2, "decoder_attention_heads": 2}
 _T5 = {"d_model": 16, "d_ff": 24, "num_layers": 2, "decoder_start_token_id": 0}
 _GATED = _T5 | {"d_kv": 4, "num_heads": 3, "feed_forward_proj": "gated-gelu", "tie_word_embeddings": False}
@@ -34,7 +40,9 @@ def _sentencepiece(folder, kind="unigram", name="model.spm", text=TEXT):
 
 
 def _vocabulary_file(folder, pieces, name="vocab.json"):
-    (folder / name).write_text(json.dumps({piece: index for index, piece in enumerate(dict.fromkeys(pieces))}))
+    (folder / name).write_text(
+        json.dumps({piece: index for index, piece in enumerate(dict.fromkeys(pieces))})
+    )
     return str(folder / name)
 
 
@@ -43,27 +51,40 @@ def _marian(folder, tags=()):
     vocabulary = _vocabulary_file(folder, ["</s>", "<unk>", *tags, *dict(source + target), "<pad>"])
     languages = {"source_lang": "en", "target_lang": "gmw" if tags else "de"}
     tokenizer = hf.MarianTokenizer(str(folder / "s.spm"), str(folder / "t.spm"), vocabulary, **languages)
-    ids = {"pad_token_id": len(tokenizer) - 1, "decoder_start_token_id": len(tokenizer) - 1, "eos_token_id": 0}
+    ids = {
+        "pad_token_id": len(tokenizer) - 1,
+        "decoder_start_token_id": len(tokenizer) - 1,
+        "eos_token_id": 0,
+    }
     settings = {"activation_function": "swish", "scale_embedding": True, "max_position_embeddings": 512}
     return tokenizer, hf.MarianConfig(vocab_size=len(tokenizer), **_LAYERS, **ids, **settings)
 
 
 def _m2m_100(folder):
-    vocabulary = _vocabulary_file(folder, ["<s>", "<pad>", "</s>", "<unk>", *dict(_sentencepiece(folder, "bpe"))])
+    vocabulary = _vocabulary_file(
+        folder, ["<s>", "<pad>", "</s>", "<unk>", *dict(_sentencepiece(folder, "bpe"))]
+    )
     tokenizer = hf.M2M100Tokenizer(vocabulary, str(folder / "model.spm"))
     return tokenizer, hf.M2M100Config(vocab_size=tokenizer.vocab_size + 108, **_LAYERS)
 
 
 def _nllb(folder):
     pieces = ["<s>", "<pad>", "</s>", "<unk>", *dict(_sentencepiece(folder, "bpe"))]
-    merges = [(own[:cut], own[cut:]) for own in pieces[4:] for cut in range(1, len(own)) if {own[:cut], own[cut:]} <= {*pieces}]
+    merges = [
+        (own[:cut], own[cut:])
+        for own in pieces[4:]
+        for cut in range(1, len(own))
+        if {own[:cut], own[cut:]} <= {*pieces}
+    ]
     tokenizer = hf.NllbTokenizer({piece: index for index, piece in enumerate(pieces)}, merges)
     return tokenizer, hf.M2M100Config(vocab_size=len(tokenizer) + 2, **_LAYERS)
 
 
 def byte_level(kind):
     learnt = ByteLevelBPETokenizer()
-    specials = ["<s>", "<pad>", "</s>", "<unk>", "<mask>"] if kind is not hf.GPT2Tokenizer else ["<|endoftext|>"]
+    specials = (
+        ["<s>", "<pad>", "</s>", "<unk>", "<mask>"] if kind is not hf.GPT2Tokenizer else ["<|endoftext|>"]
+    )
     learnt.train_from_iterator(TEXT * 2, 300, special_tokens=specials, show_progress=False)
     stored = json.loads(learnt.to_str())["model"]
     return kind(vocab=stored["vocab"], merges=list(map(tuple, stored["merges"])))
@@ -96,7 +117,9 @@ FAMILIES = {
     "bart": (_bart, "", None),
     "mbart-25": (lambda folder: _mbart(folder, hf.MBartTokenizer), "", ("en_XX", "de_DE")),
     "mbart-50": (
-        lambda folder: _mbart(folder, hf.MBart50Tokenizer, activation_function="relu", decoder_start_token_id=2),
+        lambda folder: _mbart(
+            folder, hf.MBart50Tokenizer, activation_function="relu", decoder_start_token_id=2
+        ),
         "",
         ("en_XX", "de_DE"),
     ),

@@ -41,11 +41,14 @@ def test_ids_scores_and_greedy_output_equal_transformers(imported, family):
     path, tokenizer, model = imported(family)
     translator = Translator.load(path, Greedy(min_length=0, max_length=12), split_sentences=False)
     text, scores = translator.system.models[0].text, translator.score(SOURCES, TARGETS)
-    for source, target, score, (found,) in zip(SOURCES, TARGETS, scores, translator.n_best(SOURCES, 1), strict=True):
+    for source, target, score, (found,) in zip(
+        SOURCES, TARGETS, scores, translator.n_best(SOURCES, 1), strict=True
+    ):
         given = tokenizer(FAMILIES[family][1] + source, text_target=target, return_tensors="pt")
         assert text.source.encode([source]) == given["input_ids"].tolist()
         labels = given["labels"][0]
-        is_counted = [own == tokenizer.eos_token_id or own not in tokenizer.all_special_ids for own in labels.tolist()]
+        tags = {*tokenizer.all_special_ids, *getattr(tokenizer, "id_to_lang_token", ())}
+        is_counted = [own == tokenizer.eos_token_id or own not in tags for own in labels.tolist()]
         assert [*text.target.encode([target])[0], tokenizer.eos_token_id] == labels[is_counted].tolist()
         assert text.target.decode(text.target.encode([target])[0]) == target
 
@@ -54,10 +57,15 @@ def test_ids_scores_and_greedy_output_equal_transformers(imported, family):
         assert score == pytest.approx(float(terms.sum()), abs=1e-4 * len(terms))
 
         first = is_counted.index(True)
-        start = model.prepare_decoder_input_ids_from_labels(labels[None]) if family != "nllb" and "m2m" not in family else torch.tensor([[2, labels[0]]])
+        start = (
+            model.prepare_decoder_input_ids_from_labels(labels[None])
+            if family != "nllb" and "m2m" not in family
+            else torch.tensor([[2, labels[0]]])
+        )
         written = model.generate(
             given["input_ids"], decoder_input_ids=start[:, : first + 1], max_new_tokens=12, num_beams=1,
             suppress_tokens=list(text.target.special.unwritten), forced_eos_token_id=None,
+            decoder_start_token_id=int(start[0, 0]),
         )[0, first + 1 :].tolist()  # fmt: skip
         assert list(found.tokens) == [own for own in written if own != tokenizer.eos_token_id]
 
@@ -65,18 +73,19 @@ def test_ids_scores_and_greedy_output_equal_transformers(imported, family):
 @pytest.mark.parametrize("fast", [False, True])
 @pytest.mark.parametrize("family", ["marian", "mbart-50", "flan-t5"])
 def test_beam_search_agrees_with_scoring(imported, family, fast):
-    translator = Translator.load([imported(family)[0]] * 2, Beam(beam_size=4, max_length=8), fast=fast, stack=True)
+    translator = Translator.load(
+        [imported(family)[0]] * 2, Beam(beam_size=4, max_length=8), fast=fast, stack=True
+    )
     (found,) = translator.n_best(SOURCES[:1], 4)
     forced = translator.system.team().score([Source(SOURCES[0], 0)], [[entry.tokens for entry in found]])[0]
     assert [entry.log_probability for entry in found] == pytest.approx(forced, abs=0.05 if fast else 1e-4)
 
 
-
-
 def test_a_checkpoint_holds_its_origin_and_needs_no_transformers(imported):
     path = imported("marian")[0]
     assert load_model(path).origin == {"name": "model", "revision": None, "licence": "mit"}
-    code = f"import sys, mmnmt; mmnmt.Translator.load({str(path)!r}).translate(['a']); print('transformers' in sys.modules)"
+    code = f"import sys, mmnmt; mmnmt.Translator.load({str(path)!r}).translate(['a'])"
+    code += "; print('transformers' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
 
 
@@ -107,7 +116,9 @@ def test_a_mistake_is_one_line(imported, mmnmt, tmp_path):
     attempt(tmp_path / "nowhere").refused("not a folder")
     attempt(tmp_path).refused("config.json")
     for missing, phrase in ("model.safetensors", "model.safetensors"), ("tokenizer.json", "tokenizer"):
-        attempt(shutil.copytree(t5, tmp_path / missing, ignore=shutil.ignore_patterns(missing))).refused(phrase)
+        attempt(shutil.copytree(t5, tmp_path / missing, ignore=shutil.ignore_patterns(missing))).refused(
+            phrase
+        )
     weights = load_file(t5 / "model.safetensors")
     del weights["encoder.final_layer_norm.weight"]
     save_file(weights, shutil.copytree(t5, tmp_path / "partial") / "model.safetensors")
@@ -118,7 +129,9 @@ def test_a_mistake_is_one_line(imported, mmnmt, tmp_path):
 
 def test_a_repositorys_code_is_never_run(mmnmt, tmp_path):
     (tmp_path / "own.py").write_text(f"open({str(tmp_path / 'ran')!r}, 'w')")
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Own"}}))
+    (tmp_path / "config.json").write_text(
+        json.dumps({"model_type": "own", "auto_map": {"AutoConfig": "own.Own"}})
+    )
     mmnmt("import", tmp_path, *EN_DE, "--out", tmp_path / "out.ckpt").refused("own model", "Marian")
     assert not (tmp_path / "ran").exists()
 
@@ -128,9 +141,10 @@ def test_finetuning_learns_in_either_direction(imported, mmnmt, tmp_path, family
     pairs = write_lines(tmp_path / "pairs.tsv", map("\t".join, zip(SOURCES[:2], TARGETS[:2], strict=True)))
     path, files = imported(family)[0], ["--train", *[pairs] * 30, "--dev", pairs]
     assert mmnmt("prepare", *EN_DE, *files, "--text_from", path, "--out", tmp_path / "corpus").status == 0
-    fit = ["fit", "--config", "finetune", "--data.dir", tmp_path / "corpus", "--trainer.default_root_dir", tmp_path]
-    fit += ["--model.direction", direction, "--model.optimizer.rate", 0.03, "--data.batch_size", 2, "--seed_everything", 0]
-    fit += ["--checkpoints.average_last", 2, "--length_ratio.target", "null", "--trainer.max_epochs", 4]
+    fit = ["fit", "--data.dir", tmp_path / "corpus", "--trainer.default_root_dir", tmp_path]
+    fit += ["--config", "finetune", "--model.direction", direction, "--model.optimizer.rate", 0.01]
+    fit += ["--data.batch_size", 2, "--seed_everything", 0, "--trainer.max_epochs", 10]
+    fit += ["--checkpoints.average_last", 2, "--length_ratio.target", "null"]
     mmnmt(*fit).refused("--finetune_from")
     assert mmnmt(*fit, "--finetune_from", path).status == 0
     tuned = Translator.load(tmp_path / "best.ckpt", word_penalty=0, fast=True)
@@ -141,11 +155,15 @@ def test_finetuning_learns_in_either_direction(imported, mmnmt, tmp_path, family
 def test_a_language_model_adds_its_log_likelihood_with_a_tuned_weight(run, mmnmt, tmp_path):
     tokenizer = byte_level(transformers.GPT2Tokenizer)
     torch.manual_seed(0)
-    config = transformers.GPT2Config(vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=2, initializer_range=0.5)
+    config = transformers.GPT2Config(
+        vocab_size=len(tokenizer), n_embd=8, n_layer=1, n_head=2, initializer_range=0.5
+    )
     (model := transformers.GPT2LMHeadModel(config).eval()).save_pretrained(tmp_path / "lm")
     tokenizer.save_pretrained(tmp_path / "lm")
     options = ["--models", run.l2r, "--language_model", tmp_path / "lm"]
-    for entry in map(NbestEntry.parse, mmnmt("predict", *options, "--input", run.dev_ja, "--n_best", 2).lines):
+    for entry in map(
+        NbestEntry.parse, mmnmt("predict", *options, "--input", run.dev_ja, "--n_best", 2).lines
+    ):
         ids = torch.tensor([tokenizer.encode(f"<|endoftext|>{entry.text}\n")])
         expected = -model(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
         assert entry.features["lm"] == pytest.approx(expected, abs=1e-3)
@@ -153,4 +171,6 @@ def test_a_language_model_adds_its_log_likelihood_with_a_tuned_weight(run, mmnmt
     system = tmp_path / "system.yaml"
     assert mmnmt("tune", *options, "--dev", run.dev_ja, run.dev_en, "--out", system).status == 0
     lines = mmnmt("predict", "--config", system, "--input", run.dev_ja).lines
-    assert "lm:" in system.read_text() and sum(map(str.__eq__, lines, run.dev_en.read_text().splitlines())) >= 18
+    assert (
+        "lm:" in system.read_text() and sum(map(str.__eq__, lines, run.dev_en.read_text().splitlines())) >= 18
+    )

@@ -6,7 +6,6 @@ from mmnmt.averaging import average_checkpoints
 from mmnmt.checkpoint import require_replaceable, write_checkpoint
 from mmnmt.cli.parsing import command_parser
 from mmnmt.cli.plugins import add_plugins, import_plugins, named_plugins
-from mmnmt.errors import UserError
 from mmnmt.files import refuse_to_overwrite
 from mmnmt.log import log
 

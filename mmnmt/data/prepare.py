@@ -186,10 +186,10 @@ def _cut_into_words(rules: WordRules, path: Path) -> WordRules:
     return rules
 
 
-def _report_unknown(scratch: Path, text: TextPipeline) -> None:
-    for side, tokenizer in zip(SIDES, text, strict=True):
+def _report_unknown(scratch: Sequence[Path], text: TextPipeline) -> None:
+    for side, path, tokenizer in zip(SIDES, scratch, text, strict=True):
         if tokenizer.special.unknown is not None:
-            characters = {character for line in _scratch_lines(scratch / side) for character in line}
+            characters = {character for line in _scratch_lines(path) for character in line}
             if unknown := unspellable(sorted(characters), tokenizer):
                 log.warning(
                     f"the tokenizer cannot spell {' '.join(unknown)} in the {side}, so no model learns that"

@@ -10,7 +10,7 @@ from mmnmt.checkpoint import describe, write_checkpoint
 from mmnmt.errors import UserError
 from mmnmt.pretrained import hub
 from mmnmt.pretrained.families import FAMILIES
-from mmnmt.pretrained.languages import set_languages
+from mmnmt.pretrained.languages import set_languages, tag_tokens
 from mmnmt.text.languages import language_code
 from mmnmt.text.pipeline import TextPipeline
 from mmnmt.text.pretrained_tokenizer import PretrainedTokenizer
@@ -68,11 +68,8 @@ def _text_pipeline(
     suffix = source_ids[source_ids.index(end) :]
     prefix = source_ids[: -len(suffix) - len(tokenizer.encode("a", add_special_tokens=False))]
     prefix += tokenizer.encode(prompt.strip(), add_special_tokens=False)
-    tags = [
-        own
-        for own in target_ids
-        if own in tokenizer.all_special_ids and own not in (end, tokenizer.unk_token_id)
-    ]
+    reserved = set(tokenizer.convert_tokens_to_ids(tag_tokens(tokenizer))) - {end, tokenizer.unk_token_id}
+    tags = [own for own in target_ids if own in reserved]
     # A tag after the target's end, as mBART-25 has it, is what the decoder starts from.
     start = (config.decoder_start_token_id, *tags) if target_ids[-1] == end else tuple(tags)
 
@@ -85,10 +82,7 @@ def _text_pipeline(
         )
         by_id = {index: piece for piece, index in vocabulary.items()}
         pieces = [by_id.get(index, f"<unused {index}>") for index in range(size)]
-        unwritten = {*tokenizer.all_special_ids, *start, *(set(range(size)) - by_id.keys())} - {
-            end,
-            tokenizer.unk_token_id,
-        }
+        unwritten = {*reserved, *start, *(set(range(size)) - by_id.keys())} - {end}
         special = SpecialIds(
             tokenizer.pad_token_id,
             start,

@@ -18,7 +18,7 @@ _TAG = re.compile(
 def set_languages(tokenizer: Any, config: Any, source_lang: str, target_lang: str, prompt: str | None) -> str:
     """Set up a tokenizer that adds its own tags. Gives the text that must stand before each source."""
     is_tagged = hasattr(tokenizer, "set_src_lang_special_tokens")
-    tags = _tags(tokenizer.all_special_tokens if is_tagged else tokenizer.get_vocab())
+    tags = _tags(tag_tokens(tokenizer) if is_tagged else tokenizer.get_vocab())
     if is_tagged:
         tokenizer.src_lang, tokenizer.tgt_lang = (
             _find(own, tags).strip("_") for own in (source_lang, target_lang)
@@ -43,6 +43,11 @@ def set_languages(tokenizer: Any, config: Any, source_lang: str, target_lang: st
     if not prompts and config.model_type != "marian":
         log.warning("the model names no languages and no prompt, so it may need fine-tuning to translate")
     return prompts.get(pair, "")
+
+
+def tag_tokens(tokenizer: Any) -> list[str]:
+    """The special tokens, among which M2M-100's tokenizer does not count its language tags."""
+    return [*tokenizer.all_special_tokens, *getattr(tokenizer, "lang_token_to_id", ())]
 
 
 def _tags(tokens: Iterable[str]) -> dict[str, str]:

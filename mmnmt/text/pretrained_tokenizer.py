@@ -59,7 +59,8 @@ class PretrainedTokenizer:
         else:
             ids, unknown = self._ids, self.special.unknown
             encoded = [
-                [ids.get(piece, unknown) for piece in own] for own in self._splitter.encode(lines, str)
+                [ids.get(piece, unknown) for piece in own]
+                for own in self._splitter.encode(lines, out_type=str)
             ]
         # A typed `</s>` or language tag can be a piece of the vocabulary, and must not act as one.
         return [[self.special.unknown if own in self._reserved else own for own in ids] for ids in encoded]  # type: ignore[misc]

@@ -20,7 +20,16 @@ _FIXED = {
     "kind of optimizer",
 }
 # These change what a network's weights mean, and not their shapes.
-_MEANINGS = "name", "tie_output", "tie_source", "heads", "activation", "positions", "scale_embeddings", "scale_output"
+_MEANINGS = (
+    "name",
+    "tie_output",
+    "tie_source",
+    "heads",
+    "activation",
+    "positions",
+    "scale_embeddings",
+    "scale_output",
+)
 
 
 def prepare_resume(module: TranslationModule, path: Path, seed_was_given: bool) -> None:
