@@ -170,6 +170,10 @@ def _upgrade_version_1(checkpoint: dict[str, Any]) -> None:
 
 
 def _foreign(path: str | Path) -> UserError:
+    if Path(path).suffix in (".yaml", ".yml"):
+        return UserError(
+            f"{path} is not a checkpoint: a system file goes to --config, or to mmnmt.load_system"
+        )
     return UserError(f"{path} is not an mmnmt checkpoint: it is cut short, foreign, or holds Python objects")
 
 

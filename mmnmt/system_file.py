@@ -4,15 +4,17 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any
 
 import yaml
 
 from mmnmt.decoding import Decoder
+from mmnmt.decoding.decoder import find_decoder
 from mmnmt.decoding.model import Model
 from mmnmt.errors import UserError
 from mmnmt.files import check_format, is_stream
-from mmnmt.translator import Translator
+from mmnmt.translator import Translator, load_models
 from mmnmt.tuning.tuner import Trial
 
 FORMAT_VERSION = 2
@@ -35,6 +37,28 @@ def format_system(translator: Translator, tuned: Trial, path: Path | None, optio
     }
     heading = f"# Length ratio on dev: {tuned.length_ratio:.4f}. Use with: mmnmt {command} --config FILE\n"
     return heading + yaml.safe_dump(content, sort_keys=False, allow_unicode=True)
+
+
+def load_system(path: str | Path, **options: Any) -> Translator:
+    """The translator of a file that `tune` wrote for `predict`. Import its plug-ins first.
+
+    `options` are `Translator.load`'s, such as `device`, and win over the file's.
+    """
+    try:
+        content = yaml.safe_load(Path(path).read_bytes())
+    except (OSError, yaml.YAMLError) as error:
+        raise UserError(f"cannot read the system file {path}: {str(error).splitlines()[0]}") from None
+    if not isinstance(content, dict) or not {"models", "decoder"} <= content.keys():
+        raise UserError(f"{path} is not a system file that `mmnmt tune` wrote for `predict`")
+    content = upgraded(content, str(path))
+    content.pop("plugins", None)
+    models = load_models([Path(path).resolve().parent / name for name in content.pop("models")])
+    require_unchanged(models, content.pop("checksums", []))
+    name = (settings := content["decoder"]).pop("name")
+    if settings.get("utility"):
+        settings["utility"] = resolve_name(settings["utility"])
+    content["decoder"] = lambda system: find_decoder(name, system)(**settings)
+    return Translator.load(models, **content | options)
 
 
 def decoder_options(decoder: Decoder) -> dict[str, Any]:

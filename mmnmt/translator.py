@@ -5,6 +5,7 @@ import secrets
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain, count
 from pathlib import Path
 from statistics import fmean
@@ -25,18 +26,18 @@ from mmnmt.runtime.execution import Execution
 from mmnmt.runtime.packed import Precision
 from mmnmt.search.ensemble import Averaging
 from mmnmt.search.length import LengthScore
-from mmnmt.text.characters import fold, is_blank, with_plain_spaces
+from mmnmt.text.characters import is_blank
 from mmnmt.text.input_checks import as_lines, as_pairs, unlike_training_text
 from mmnmt.text.languages import has_spaces, refuse_swapped
 from mmnmt.text.lines import check_line_length, chunks
-from mmnmt.text.sentences import LIST_NUMBER, split_sentences
+from mmnmt.text.sentences import LIST_NUMBER, source_sentences
 from mmnmt.tuning.length_ratio import LengthUnit
 from mmnmt.tuning.mert import Setting
 from mmnmt.tuning.tuner import Goal, Trial, tune
 
 WINDOW = 2_000  # lines that are sorted by length together
 
-_Decode = Callable[[Sequence[Source], int], list[list[Hypothesis]]]
+Decode = Callable[[Sequence[Source], int], list[list[Hypothesis]]]
 
 
 class Translator:
@@ -119,9 +120,12 @@ class Translator:
     def n_best(self, lines: Iterable[str], n: int) -> list[list[Hypothesis]]:
         """Up to `n` hypotheses for each line, best first."""
         sources = [Source(text, line) for line, text in enumerate(as_lines(lines, "the source"))]
-        # Each call's samples have noise of their own, and a seed repeats the whole series.
+        return self.next_call()(self.checked(sources), n)
+
+    def next_call(self) -> Decode:
+        """`decode` with fresh noise for its samples. A seed repeats the whole series."""
         seed = (self.system.seed + next(self._calls) * 2**32) % 2**63
-        return self._decode(replace(self.system, seed=seed), self.checked(sources), n)
+        return partial(self._decode, replace(self.system, seed=seed))
 
     def decode(self, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
         """`n_best` for lines that the caller has numbered."""
@@ -157,7 +161,7 @@ class Translator:
         dev = [(Source(source, line), reference) for line, (source, reference) in enumerate(pairs)]
         return self.tune_on(dev, Goal(length_ratio, maximize, length_unit), self.decode)
 
-    def tune_on(self, dev: Sequence[tuple[Source, str]], goal: Goal, decode: _Decode) -> Trial:
+    def tune_on(self, dev: Sequence[tuple[Source, str]], goal: Goal, decode: Decode) -> Trial:
         """`decode` has this translator decode some lines, itself or under a Trainer."""
         if not self.decoder.uses_word_penalty or self.system.length_score.exponent:
             setting = "length_normalization" if self.decoder.uses_word_penalty else self.decoder.name
@@ -225,7 +229,7 @@ class Translator:
             or self.system.models[0].text.pretokenized
         ):
             return [source]
-        sentences = split_sentences(with_plain_spaces(fold(source.text)), self.system.languages[0])
+        sentences = source_sentences(source.text, self.system.languages[0])
         return [
             Hypothesis(own, features={"length": 0})
             if LIST_NUMBER.fullmatch(own)

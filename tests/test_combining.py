@@ -1,5 +1,7 @@
 """Which models may be combined, and what reranking computes."""
 
+import math
+
 import pytest
 from conftest import tiny_fit
 from toys import (
@@ -14,7 +16,7 @@ from toys import (
 )
 
 from mmnmt import Translator, UserError
-from mmnmt.decoding import Beam, BidirectionalRerank, Source
+from mmnmt.decoding import Beam, BidirectionalRerank, MinimumBayesRisk, Source
 
 TEXT = pipeline("abc")
 
@@ -179,3 +181,10 @@ def test_the_default_decoder_follows_the_models(run):
     systems = [run.r2l], [run.l2r, run.l2rb], [run.l2r, run.r2l, run.l2rb]
     names = [Translator.load(models).decoder.name for models in systems]
     assert names == ["beam", "ensemble_beam", "bidirectional_rerank"]
+
+
+@pytest.mark.parametrize("table", [[1.0, 1.0], [[1.0, 1.0]], [[math.nan] * 2] * 2])
+def test_a_utility_must_give_a_whole_table(run, table):
+    translator = Translator.load(run.l2r, MinimumBayesRisk(beam_size=2, utility=lambda *_: table))
+    with pytest.raises(UserError, match="a row for each candidate"):
+        translator.translate(["私は熱があります。"])

@@ -292,7 +292,8 @@ def test_a_second_fit_in_a_folder_is_refused_until_the_first_is_dead(run, mmnmt,
     finally:
         first.kill()
     assert finish(first).status == -signal.SIGKILL
-    assert mmnmt(*command, "--ckpt_path", "last").status == 0
+    epochs = torch.load(tmp_path / "last.ckpt", weights_only=True)["epoch"] + 2
+    assert mmnmt(*command, "--ckpt_path", "last", "--trainer.max_epochs", epochs).status == 0
 
 
 def test_a_signal_after_the_last_update_stops_and_the_resumed_run_tunes(run, mmnmt, tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from conftest import logged, write_lines
 from lightning import Callback, Trainer
 from torch.utils.data import DataLoader
 
-from mmnmt import TranslationModule, Translator
+from mmnmt import TranslationModule, Translator, UserError, load_system
 from mmnmt.decoding import Beam
 from mmnmt.networks import Lstm
 from mmnmt.training.data import CorpusData
@@ -109,3 +109,47 @@ def test_validate_gives_the_scores_that_fit_logged(run, mmnmt, tmp_path):
             assert float(score) == pytest.approx(logged(folder, name)[best], abs=1e-4)
     assert mmnmt(*run.prepare(tmp_path, "--vocab_size", 40)).status == 0
     mmnmt("validate", "--ckpt_path", run.r2l, "--data.dir", tmp_path).refused("--text_from")
+
+
+def test_a_trainers_ckpt_path_must_fit_the_module(run, sentences):
+    module, loader = TranslationModule.load_from_checkpoint(run.l2r), DataLoader(sentences, batch_size=99)
+    for wrong in module, TranslationModule.from_translator(Translator.load(run.r2l)):
+        with pytest.raises(UserError, match="another direction"):
+            Trainer(**QUIET).predict(wrong, loader, ckpt_path=run.r2l)
+    (found,) = Trainer(**QUIET).predict(module, loader, ckpt_path=run.l2rb)
+    assert found == Translator.load(run.l2rb).n_best(sentences, 10)
+
+
+def test_lines_are_numbered_through_the_batches(run, sentences):
+    module = TranslationModule.load_from_checkpoint(run.l2r, decoder="stochastic_beam", seed=1)
+    assert predicted(module, sentences) == texts(
+        Translator.load(run.l2r, "stochastic_beam", seed=1), sentences, 10
+    )
+    with pytest.raises(UserError, match="line 18"):
+        predicted(module, [*sentences[:17], "x" * 10_001])
+    with pytest.raises(UserError, match="DataLoader"):
+        Trainer(**QUIET).predict(module, sentences)
+
+
+def test_a_logger_and_a_callback_take_their_arguments_as_in_fit(run, mmnmt, tmp_path):
+    command = ["predict", "--models", run.l2r, "--input", run.dev_ja]
+    command += ["--trainer.logger", "CSVLogger", "--trainer.logger.save_dir", tmp_path]
+    command += ["--trainer.callbacks", "Timer", "--trainer.callbacks.duration", "00:00:10:00"]
+    assert len(mmnmt(*command).lines) == 21
+    assert "interval: step" in next(tmp_path.rglob("hparams.yaml")).read_text()
+
+
+def test_a_system_file_opens_in_python(run, mmnmt, sentences, tmp_path):
+    tune = ["tune", "--models", run.l2r, run.r2l, "--dev", run.dev_ja, run.dev_en, "--decoder.beam_size", 3]
+    system = tmp_path / "system.yaml"
+    assert mmnmt(*tune, "--fast", "--out", system).status == 0
+    expected = mmnmt("predict", "--config", system, "--input", run.dev_ja, "--n_best", 1).lines
+    translator = load_system(system)
+    assert translator.decoder.beam_size == 3
+    assert [entries[0].total for entries in translator.n_best(sentences[:-1], 1)] == pytest.approx(
+        [float(line.split("|||")[3]) for line in expected], abs=1e-3
+    )
+    with pytest.raises(UserError, match="load_system"):
+        Translator.load(system)
+    with pytest.raises(UserError, match="not a system file"):
+        load_system(run.dev_en)

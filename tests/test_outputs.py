@@ -54,7 +54,7 @@ def test_a_download_or_checkpoint_is_stored_as_it_is(tmp_path):
 )
 @pytest.mark.parametrize("mode", ["ab", "wb"])
 def test_an_open_file_is_written_where_it_stands(tmp_path, name, descriptor, mode):
-    if not os.path.exists(name):
+    if not Path(name).exists():
         pytest.skip(f"this system has no {name}")
     log = write_lines(tmp_path / "log", ["old"])
     (tmp_path / "link").symlink_to(name)

@@ -286,3 +286,14 @@ def test_a_utility_comes_from_a_plug_in_and_into_a_system_file(run, mmnmt, tmp_p
     assert mmnmt(*tune, *options).status == 0
     lines = mmnmt("predict", "--config", tmp_path / "system.yaml", "--input", run.dev_ja, "--n_best", 1).lines
     assert all(entry.total == pytest.approx(len(entry.text)) for entry in map(NbestEntry.parse, lines))
+
+
+def test_a_lines_sentences_are_scored_apart_as_in_translating(run, mmnmt, tmp_path):
+    lines = ["私は熱があります。母は咳があります。", "1. 父は傷があります。", "私は咳があります。"]
+    source, options = write_lines(tmp_path / "source", lines), ["--word_penalty", 1, "--n_best", 1]
+    listed = mmnmt("predict", "--models", run.r2l, "--input", source, *options).lines
+    nbest = write_lines(tmp_path / "nbest", listed)
+    reranked = mmnmt("rerank", "--models", run.l2r, "--source", source, "--nbest", nbest, *options).lines
+    expected = mmnmt("predict", "--models", run.l2r, run.r2l, "--input", source, *options).lines
+    for found, own in zip(map(NbestEntry.parse, reranked), map(NbestEntry.parse, expected), strict=True):
+        assert found.text == own.text and found.features == pytest.approx(own.features, abs=1e-3)

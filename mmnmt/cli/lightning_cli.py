@@ -11,6 +11,7 @@ from unittest.mock import patch
 
 import yaml
 from lightning import Trainer
+from lightning.fabric.utilities import LightningEnum
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch.accelerators import MPSAccelerator
 from lightning.pytorch.callbacks import ProgressBar
@@ -19,6 +20,7 @@ from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.plugins.environments import ClusterEnvironment, SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.trainer.connectors.signal_connector import _SignalConnector
+from yaml.representer import SafeRepresenter
 
 from mmnmt.cli.group import group
 from mmnmt.cli.launcher import is_first_process, is_one_of_sruns_tasks, require_whole_group
@@ -82,6 +84,8 @@ class CommandCLI(LightningCLI):
     def main(cls, arguments: list[str]) -> None:
         for name in "lightning.pytorch", "lightning.fabric":
             logging.getLogger(name).setLevel(logging.WARNING)
+        # Some callbacks have one as a default, such as Timer's interval, and settings are written as YAML.
+        SafeRepresenter.add_multi_representer(LightningEnum, lambda out, own: out.represent_str(own.value))
         with (
             warnings.catch_warnings(),
             # Lightning would take any allocation for srun's tasks, and resume from a stale hpc_ckpt_*.ckpt.

@@ -53,7 +53,11 @@ def read_list(options: Namespace, lines: Sequence[str]) -> tuple[list[Source], L
     ]
     named = {name: 0.0 for name in features.names if name in options.feature_weights}
     given_weights = named | dict.fromkeys(features.log_likelihoods, 1.0)
-    return sources, ListRerank(given_weights=given_weights, feature_weights=options.feature_weights)
+    return sources, ListRerank(
+        given_weights=given_weights,
+        feature_weights=options.feature_weights,
+        by_sentence=options.split_sentences,
+    )
 
 
 def check_orientation(system: System, sources: Sequence[Source]) -> None:

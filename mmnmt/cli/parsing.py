@@ -95,7 +95,9 @@ class CommandParser(Parser):
             return list(map(list, uses)) if keeps_uses_apart else [word for use in uses for word in use]
         if {Path, Path_fr} & {kind, *get_args(kind)} and Path(uses[0]).resolve() != Path(value).resolve():
             self.error(f"the option {option} takes one file, but was given {uses[0]} and {value}: choose one")
-        if f"{option}+" in action.option_strings and f"{option}+" not in self.args and value != uses[0]:
+        # A class's arguments, such as --trainer.logger.save_dir, come here as uses of its option.
+        is_repeated = sum(word.partition("=")[0] == option for word in self.args) > 1 and value != uses[0]
+        if is_repeated and f"{option}+" in action.option_strings and f"{option}+" not in self.args:
             self.error(
                 f"the option {option} was given twice: give one list, or add to the first with {option}+"
             )

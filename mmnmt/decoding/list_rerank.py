@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from mmnmt.decoding.hypothesis import Hypothesis, Source
 from mmnmt.decoding.reranker import Reranker
-from mmnmt.decoding.scorers import Scorer, team_scorers
+from mmnmt.decoding.scorers import BySentence, Scorer, team_scorers
 from mmnmt.decoding.system import System
 from mmnmt.errors import require_range
 from mmnmt.text.tokenizer import Tokenizer
@@ -18,12 +18,14 @@ class ListRerank(Reranker):
 
     Args:
         given_weights: The default weights of the features that the candidates already have.
+        by_sentence: Score a raw line's sentences apart, as they were translated.
     """
 
     name = "rerank"
     needs_whole_lines = True
 
     given_weights: dict[str, float] = field(default_factory=dict)
+    by_sentence: bool = False
 
     def propose(self, system: System, sources: Sequence[Source]) -> list[list[Hypothesis]]:
         ids = iter(self.target(system).encode(entry.text for own in sources for entry in own.candidates))
@@ -34,7 +36,13 @@ class ListRerank(Reranker):
         ]
 
     def scorers(self, system: System) -> dict[str, Scorer]:
-        return team_scorers(system, self.target(system).fingerprint, self.given_weights)
+        target = self.target(system)
+        scorers = team_scorers(system, target.fingerprint, self.given_weights)
+        if not self.by_sentence or target.pretokenized:
+            return scorers
+        return {
+            name: BySentence(own, own.weight, system.languages[0], target) for name, own in scorers.items()
+        }
 
     def default_weights(self, system: System) -> dict[str, float]:
         return self.given_weights | super().default_weights(system)

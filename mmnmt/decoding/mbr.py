@@ -17,7 +17,7 @@ from mmnmt.decoding.hypothesis import Hypothesis, Source, best_first
 from mmnmt.decoding.reranker import Rule
 from mmnmt.decoding.stochastic_beam import sample
 from mmnmt.decoding.system import System
-from mmnmt.errors import require_range
+from mmnmt.errors import UserError, require_range
 
 
 @register("mbr")
@@ -53,13 +53,22 @@ class MinimumBayesRisk(BeamReranker):
             else:  # a long line's weights can all underflow, and then count alike
                 weights = [max(entry.features["weight"], 1e-300) for entry in entries]
             texts = [entry.text for entry in entries]
-            table = self.utility(texts, texts) if self.utility else pairwise_chrf([texts], [texts])[0]
-            expected = np.average(table, axis=1, weights=weights).tolist()
+            expected = np.average(self._utilities(texts), axis=1, weights=weights).tolist()
             return best_first(
                 e.rescored(own, {feature: own}) for e, own in zip(entries, expected, strict=True)
             )
 
         return by_expected_utility
+
+    def _utilities(self, texts: list[str]) -> np.ndarray:
+        """(candidates, references)"""
+        table = np.asarray(self.utility(texts, texts) if self.utility else pairwise_chrf([texts], [texts])[0])
+        if table.shape != (len(texts), len(texts)) or not np.isfinite(table).all():
+            raise UserError(
+                "the utility must give a table of finite numbers, with a row for each candidate "
+                "and a column for each reference"
+            )
+        return table
 
     def check(self, system: System, n_best: int) -> None:
         super().check(system, n_best)

@@ -1,14 +1,18 @@
 """Scorers, each of which gives every candidate one more feature."""
 
 import math
+from collections import defaultdict
 from collections.abc import Container, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Protocol
 
 from mmnmt.decoding.hypothesis import Hypothesis, Source
 from mmnmt.decoding.system import System
 from mmnmt.decoding.team import Team
 from mmnmt.text.characters import is_blank
+from mmnmt.text.sentences import LIST_NUMBER, source_sentences, split_sentences
+from mmnmt.text.tokenizer import Tokenizer
 
 
 class Scorer(Protocol):
@@ -50,6 +54,40 @@ class Reverse:
         ]
         scores = iter(self.team.score_text(*zip(*pairs, strict=True)) if pairs else [])
         return [[-math.inf if is_blank(e.text) else next(scores)[0] for e in entries] for entries in lists]
+
+
+@dataclass(frozen=True)
+class BySentence:
+    """The sum over a line's sentences, as in translating. A candidate with more or fewer is scored whole."""
+
+    scorer: Scorer
+    weight: float
+    source_lang: str
+    target: Tokenizer
+
+    def score(self, sources: Sequence[Source], lists: Sequence[Sequence[Hypothesis]]) -> list[list[float]]:
+        candidates: dict[Source, list[Hypothesis]] = defaultdict(list)
+        owners: dict[Source, list[tuple[int, int]]] = defaultdict(list)  # each one's place in `lists`
+        for row, (source, entries) in enumerate(zip(sources, lists, strict=True)):
+            sentences = source_sentences(source.text, self.source_lang)
+            for column, entry in enumerate(entries):
+                for text, part in self._aligned(sentences, entry) or [(source.text, entry)]:
+                    candidates[key := Source(text, source.line)].append(part)
+                    owners[key].append((row, column))
+        totals = [[0.0] * len(entries) for entries in lists]
+        scores = self.scorer.score(list(candidates), list(candidates.values()))
+        for (row, column), score in zip(chain(*owners.values()), chain(*scores), strict=True):
+            totals[row][column] += score
+        return totals
+
+    def _aligned(self, sentences: list[str], entry: Hypothesis) -> list[tuple[str, Hypothesis]]:
+        texts = split_sentences(entry.text, self.target.language) if len(sentences) > 1 else []
+        if len(texts) != len(sentences):
+            return []
+        pairs = zip(sentences, texts, self.target.encode(texts), strict=True)
+        return [
+            (s, Hypothesis(t, tuple(ids))) for s, t, ids in pairs if s != t or not LIST_NUMBER.fullmatch(s)
+        ]
 
 
 def team_scorers(system: System, vocabulary: str | None, taken: Container[str] = ()) -> dict[str, Scorer]:

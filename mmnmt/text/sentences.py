@@ -5,6 +5,7 @@ from itertools import accumulate, pairwise
 import regex
 import sentencex
 
+from mmnmt.text.characters import fold, with_plain_spaces
 from mmnmt.text.languages import language_code
 
 LIST_NUMBER = regex.compile(r"\d{1,3}\.")
@@ -27,6 +28,11 @@ _FALSE_END = regex.compile(
     r"|(?<=\p{Thai}\. ?)"  # Thai has full stops only in abbreviations
 )
 _QUOTATION = regex.compile(r"([\"“„「『]|« ?)([^\"“”„「」『』«»]+?)([\"”“」』]| ?»)")
+
+
+def source_sentences(line: str, language: str) -> list[str]:
+    """A source may be respelt first, so that full-width marks and odd spaces end a sentence too."""
+    return split_sentences(with_plain_spaces(fold(line)), language)
 
 
 def split_sentences(line: str, language: str) -> list[str]:

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from contextlib import nullcontext
 from copy import deepcopy
 from functools import partial
+from itertools import count
 from pathlib import Path
 from typing import Any, Literal, Self
 
@@ -19,7 +20,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from mmnmt.checkpoint import describe, load_model, storable_settings
 from mmnmt.decoding import Source
 from mmnmt.decoding.model import Direction, Model, reorder
-from mmnmt.errors import require_range
+from mmnmt.errors import UserError, require_range
 from mmnmt.networks import Architecture, Lstm
 from mmnmt.runtime.layers import accelerate
 from mmnmt.runtime.linear import deferring_weight_gradients
@@ -29,6 +30,7 @@ from mmnmt.search.beam import BeamSearch
 from mmnmt.search.ensemble import Ensemble
 from mmnmt.search.length import LengthScore
 from mmnmt.search.ranking import ByScore
+from mmnmt.text.input_checks import as_lines
 from mmnmt.text.pipeline import TextPipeline
 from mmnmt.training.data import Batch, CorpusData, DevBatch, TrainingBatch
 from mmnmt.training.loss import cross_entropy
@@ -161,6 +163,20 @@ class TranslationModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # The schedule follows from the step alone, so a changed one applies at once.
         self.resumed_at, checkpoint["lr_schedulers"] = checkpoint.get("global_step", 0), []
+        if self.trainer.state.fn != "fit" and self.trainer.ckpt_path:
+            self._require_same_kind(model := load_model(Path(self.trainer.ckpt_path)))
+            self.shortlist, self.word_penalty = model.shortlist, model.word_penalty
+
+    def _require_same_kind(self, model: Model) -> None:
+        """A Trainer's `ckpt_path` replaces the weights alone."""
+        if self.decoding is None or (
+            (model.direction, model.architecture, [side.fingerprint for side in model.text])
+            != (self.direction, self.architecture, [side.fingerprint for side in self.text])
+        ):
+            raise UserError(
+                f"{model.name} has another direction, network or vocabulary than this module: "
+                "leave ckpt_path out, and use TranslationModule.load_from_checkpoint"
+            )
 
     def configure_gradient_clipping(
         self,
@@ -213,8 +229,15 @@ class TranslationModule(LightningModule):
         """The decoder's hypotheses for each sentence, best first. A `Source` brings its own line number."""
         translator = self.translator
         n_best = self.n_best or translator.decoder.list_size(translator.system)
-        is_numbered = isinstance(batch, list) and all(isinstance(sentence, Source) for sentence in batch)
-        return TextBatch((translator.decode if is_numbered else translator.n_best)(batch, n_best))
+        if isinstance(batch, str):
+            raise UserError("a batch is a list of sentences: give DataLoader(sentences, batch_size=64)")
+        if isinstance(batch, list) and all(isinstance(sentence, Source) for sentence in batch):
+            return TextBatch(translator.decode(batch, n_best))
+        if batch_idx == 0:  # the lines are numbered through all batches, as a DistributedSampler deals them
+            processes = self._trainer.world_size if self._trainer else 1
+            self._decode, self._lines = translator.next_call(), count(self.global_rank, processes)
+        sources = [Source(text, next(self._lines)) for text in as_lines(batch, "the batch")]
+        return TextBatch(self._decode(sources, n_best))
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         checkpoint["mmnmt"] = describe(self.architecture, self.text, self.shortlist, self.direction)
