@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from functools import partial
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from mmnmt.errors import Interrupted
 from mmnmt.experiment import gpus, training
 from mmnmt.experiment.members import Member
 from mmnmt.experiment.settings import CorpusSettings, Settings
+from mmnmt.files import fit_lock
 
 SETTINGS = Settings(CorpusSettings("ja", "en", [], [], []))
 
@@ -148,3 +150,10 @@ def test_tasks_run_at_once_on_different_gpus_and_an_error_stops_all(tmp_path, mo
     )
     assert devices == ("cpu:0", "cpu:1") and marks == ("yes", "yes")
     assert len({*processes, os.getpid()}) == 3 and not multiprocessing.active_children()
+
+
+def test_a_member_that_another_job_trains_is_left_alone(tmp_path):
+    member = Mock(folder=tmp_path, is_finished=False, gpus_needed=lambda _: 0)
+    with fit_lock(tmp_path), pytest.raises(UserError, match="being trained by another job"):
+        training.train([member], 1)
+    assert not (tmp_path / "fit.log").exists()

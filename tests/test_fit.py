@@ -253,3 +253,15 @@ def test_a_strategy_can_be_given_as_a_class(mmnmt, capfd):
         yaml.safe_load(capfd.readouterr().out)["trainer"]["strategy"]["init_args"]["process_group_backend"]
         == "gloo"
     )
+
+
+def test_a_jobs_log_has_plain_lines_and_says_where_it_starts(run, mmnmt, tmp_path):
+    command = tiny_fit(run.corpus, tmp_path, "--trainer.enable_progress_bar", "null", "--ckpt_path", "last")
+    first, second = (mmnmt(*command, "--trainer.max_epochs", epochs).err for epochs in (1, 2))
+    assert "starts afresh" in first and f"carrying on from {tmp_path / 'last.ckpt'}" in second
+    assert all(line.startswith("mmnmt: ") for line in (first + second).splitlines())
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_missing_accelerator_is_named(run, mmnmt, tmp_path):
+    mmnmt(*tiny_fit(run.corpus, tmp_path, "--trainer.accelerator", "cuda")).refused("cuda is not available")

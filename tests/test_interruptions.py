@@ -15,6 +15,7 @@ from conftest import TRANSFORMER_CONFIG, finish, start, tiny_fit, weights, write
 
 from mmnmt import Translator
 from mmnmt.checkpoint import read_checkpoint
+from mmnmt.runtime.stop_signals import STOP_SIGNALS
 from mmnmt.training.module import TranslationModule
 from mmnmt.training.saving import Checkpoints
 
@@ -50,6 +51,7 @@ def sending(number):
     ("number", "stop", "more"),
     [
         (signal.SIGTERM, 7, []),
+        (STOP_SIGNALS[-1], 7, []),  # a hang-up, unless the tests run under nohup
         (signal.SIGINT, 10, []),  # an epoch's last
         (signal.SIGTERM, 14, ["--trainer.accumulate_grad_batches", 2, "--data.batch_size", 30]),
         (

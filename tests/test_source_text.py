@@ -92,6 +92,10 @@ def test_names_and_acronyms_in_ordinary_sentences_are_untouched(text):
     assert ENGLISH.encode([text]) == ENGLISH.subwords.encode(["\t".join(ENGLISH.rules.split(text))])
 
 
+def test_a_title_may_have_lower_case_after_a_hyphen():
+    assert ENGLISH.encode(["He Is A Dog-loving Man."]) == ENGLISH.encode(["He is a dog-loving man."])
+
+
 def test_short_titles_and_acronyms_in_capitals():
     assert ENGLISH.encode(["He Is a Man.", "I Don't See", "THE NASA DOG"]) == ENGLISH.encode(
         ["He is a man.", "I don't see", "The NASA dog"]

@@ -1,6 +1,7 @@
 """mmnmt fit"""
 
 import secrets
+import sys
 from contextlib import ExitStack, suppress
 from pathlib import Path
 from pkgutil import resolve_name
@@ -83,7 +84,10 @@ class Command(CommandCLI):
         if given.logger in (None, True):
             kwargs["logger"] = CSVLogger(self.folder.path, "logs")
         kwargs["plugins"] = [WholeCheckpointIO()]
-        needs_bar = given.enable_progress_bar is not False and not has_progress_bar(given.callbacks)
+        has_bar = has_progress_bar(given.callbacks)
+        if given.enable_progress_bar is None:  # a job's log gets the epochs' lines alone
+            kwargs["enable_progress_bar"] = has_bar or sys.stderr.isatty()
+        needs_bar = kwargs.get("enable_progress_bar", given.enable_progress_bar) and not has_bar
         kwargs["callbacks"] = [
             Report(),
             *([TQDMProgressBar()] if needs_bar else []),
@@ -114,6 +118,8 @@ class Command(CommandCLI):
                 self.folder.claim(resumed, config.overwrite, config.finetune_from)
                 self.folder.settings = self._repeatable_settings()
                 stack.enter_context(self.logging(self.folder.settings))
+            if config.ckpt_path and not resumed:
+                log.info(f"{self.folder.path} holds no last.ckpt yet, so this run starts afresh")
             weights = sum(weight.numel() for weight in module.parameters())
             log.info(
                 f"training {module.direction}, {weights:,} weights, seed {module.seed}, in {self.folder.path}"

@@ -13,7 +13,7 @@ import yaml
 from lightning import Trainer
 from lightning.fabric.utilities import LightningEnum
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.accelerators import MPSAccelerator
+from lightning.pytorch.accelerators import AcceleratorRegistry, MPSAccelerator
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import WandbLogger
@@ -126,6 +126,7 @@ class CommandCLI(LightningCLI):
         """With several devices, all their processes have met when this returns."""
         given = self.config_init.trainer
         plugins = [*kwargs.pop("plugins", []), *as_list(given.plugins)]
+        _require_accelerator(given.accelerator)
         _refuse_several_on_mps(given)
         try:
             if is_one_of_sruns_tasks() and not any(isinstance(own, ClusterEnvironment) for own in plugins):
@@ -160,6 +161,13 @@ class CommandCLI(LightningCLI):
                     group.grace_seconds = 30  # closing the run uploads what is left
                 logger.log_hyperparams(yaml.safe_load(settings or self.parser.dump(self.config)))
             yield
+
+
+def _require_accelerator(name: object) -> None:
+    if name in ("gpu", "cuda", "mps"):
+        kinds = ["cuda", "mps"] if name == "gpu" else [str(name)]
+        if not any(AcceleratorRegistry.get(kind).is_available() for kind in kinds):
+            raise UserError(f"--trainer.accelerator {name} is not available here: leave it out, or give cpu")
 
 
 def _refuse_several_on_mps(trainer: Any) -> None:

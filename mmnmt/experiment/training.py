@@ -6,10 +6,12 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 
-from mmnmt.errors import UserError
+from filelock import Timeout
+
+from mmnmt.errors import Interrupted, UserError
 from mmnmt.experiment.gpus import gpus
 from mmnmt.experiment.members import Member
-from mmnmt.files import read_yaml
+from mmnmt.files import fit_lock, read_yaml
 from mmnmt.log import log
 
 # A member is a job of its own, whatever launched the experiment.
@@ -37,7 +39,9 @@ def train(members: Sequence[Member], parallel: int | None) -> None:
                 least_used = sorted(range(gpu_count), key=users.__getitem__)[: needs[waiting[0]]]
                 if not parallel and any(users[gpu] for gpu in least_used):  # GPUs are shared only on request
                     break
-                if not (member := waiting.pop(0)).is_finished:  # another run may have trained it meanwhile
+                if _is_being_trained(member := waiting.pop(0)):
+                    failures.append(f"{member.name} is being trained by another job: wait for that")
+                elif not member.is_finished:  # another job may have trained it meanwhile
                     running.append(_Job(member, least_used, threads=max(1, cores // at_once)))
             time.sleep(_POLL_SECONDS)
             ended = [job for job in running if job.process.poll() is not None]
@@ -49,6 +53,9 @@ def train(members: Sequence[Member], parallel: int | None) -> None:
                     failures.append(job.failure())
                 else:
                     job.member.finished_mark.touch()
+    except Interrupted as stop:
+        stop.message = "interrupted: the members have saved, and the same command carries on"
+        raise
     finally:
         for job in running:
             job.stop()
@@ -57,6 +64,14 @@ def train(members: Sequence[Member], parallel: int | None) -> None:
     if failures:
         more = f" {len(failures) - 1} more failed too." if len(failures) > 1 else ""
         raise UserError(f"{failures[0]}.{more} What finished is kept, and the same command carries on")
+
+
+def _is_being_trained(member: Member) -> bool:
+    try:
+        with fit_lock(member.folder):
+            return False
+    except Timeout:
+        return True
 
 
 class _Job:

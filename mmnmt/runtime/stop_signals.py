@@ -10,6 +10,8 @@ from mmnmt.errors import Interrupted
 
 # SLURM scripts often ask for SIGUSR1 before the time limit. Windows has none.
 STOP_SIGNALS = [getattr(signal, name) for name in ("SIGTERM", "SIGINT", "SIGUSR1") if hasattr(signal, name)]
+if hasattr(signal, "SIGHUP") and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:  # nohup ignores it
+    STOP_SIGNALS.append(signal.SIGHUP)
 
 
 def interrupt(number: int, _: FrameType | None) -> NoReturn:

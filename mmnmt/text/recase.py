@@ -8,6 +8,7 @@ from mmnmt.text.truecase import Truecaser
 
 _WORD = regex.compile(r"\p{L}[\p{L}\p{M}]*")
 _CLITIC = regex.compile(r"(?<=\p{L}['’]|\d)\p{L}{1,2}\b")  # DON'T, 2ND
+_AFTER_HYPHEN = regex.compile(r"(?<=\w-)\p{Ll}+")  # titles may leave it in lower case: T-shirt
 _MINOR_WORD_LENGTH = 4  # titles leave words such as `of` and `with` in lower case
 _ENGLISH_MINOR_WORD = regex.compile("a|an|the|and|but|or|as|at|by|for|from|in|of|on|to|with|d|ll|m|re|s|t|ve")
 _HONORIFIC = regex.compile(r"\b(Mr|Mrs|Ms|Miss|Dr)\b")
@@ -37,7 +38,7 @@ def recase(sentence: str, casing: Truecaser, count_subwords: Callable[[str], int
 
 def _is_title(sentence: str, words: list[str], casing: Truecaser) -> bool:
     """Whether most of the common words after the first are capitalised."""
-    lower = [word for word in words[1:] if word.islower()]
+    lower = [word for word in _WORD.findall(_AFTER_HYPHEN.sub("", sentence))[1:] if word.islower()]
     if any(len(word) > _MINOR_WORD_LENGTH for word in lower):
         return False
     capitalized = sum(word.istitle() and casing.lower(word) in casing.usually_lower for word in words[1:])

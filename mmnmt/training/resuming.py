@@ -43,10 +43,12 @@ def prepare_resume(module: TranslationModule, path: Path, seed_was_given: bool) 
         )
     for name in (name for name in now if before[name] != now[name]):
         if name in _FIXED:
+            hint = ". An update is --data.batch_size times the devices" if name == "updates of" else ""
             raise UserError(
-                f"{path} was trained with {name} {before[name]}, not {now[name]}: keep that to resume"
+                f"{path} was trained with {name} {before[name]}, not {now[name]}: keep that to resume{hint}"
             )
         log.warning(f"resuming with {name} {now[name]}, in place of {before[name]}")
+    log.info(f"carrying on from {path}, after step {checkpoint['global_step']:,}")
 
 
 class StayStopped(Callback):

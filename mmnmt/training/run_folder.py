@@ -4,11 +4,11 @@ import shutil
 from contextlib import AbstractContextManager
 from pathlib import Path
 
-from filelock import FileLock, Timeout
+from filelock import Timeout
 from lightning import Callback, LightningModule, Trainer
 
 from mmnmt.errors import UserError
-from mmnmt.files import remove_drafts, write_whole
+from mmnmt.files import fit_lock, remove_drafts, write_whole
 from mmnmt.log import log
 from mmnmt.runtime.processes import from_first_process
 
@@ -39,7 +39,7 @@ class RunFolder(Callback):
     def locked(self) -> AbstractContextManager[object]:
         """The system releases the lock when its process ends, however it ends."""
         try:
-            return FileLock(self.path / ".fit.lock", timeout=0).acquire()  # it makes the folder
+            return fit_lock(self.path).acquire()  # it makes the folder
         except Timeout:
             raise UserError(
                 f"another fit is running in {self.path}: wait for it, "
