@@ -43,6 +43,7 @@ def test_the_papers_rate_in_each_of_16_epochs(run, mmnmt, tmp_path, config, monk
         lambda sgd, closure: rates.append(sgd.param_groups[0]["lr"]) or step(sgd, closure),
     )
     limits = ["--trainer.limit_train_batches", 2, "--trainer.limit_val_batches", 0]
+    limits += ["--trainer.enable_progress_bar", "true"]
     result = mmnmt(
         "fit", *config, "--data.dir", run.corpus, "--trainer.default_root_dir", tmp_path, *TINY, *limits
     )

@@ -50,7 +50,8 @@ class Selection(NamedTuple):
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
     """Does not wait for the work that is queued on the device."""
-    return torch.from_numpy(array).to(device, non_blocking=True)
+    tensor = torch.from_numpy(array)
+    return tensor if device.type == "cpu" else tensor.to(device, non_blocking=True)
 
 
 class State(Protocol):

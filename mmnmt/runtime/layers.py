@@ -55,8 +55,8 @@ class FastAttention(Attention):
             queries, keys, values = queries.float() * queries.shape[3] ** -0.5, keys.float(), values.float()
             if queries.shape[2] == 1 and mask is None:  # thousands of tiny products cost more than plain sums
                 queries, keys, values = (part.permute(2, 0, 1, 3) for part in (queries, keys, values))
-                weights = (keys * queries).sum(dim=3).softmax(dim=0)  # (T, N, A)
-                return (values * weights[..., None]).sum(dim=0)[:, :, None]
+                weights = (keys * queries).sum(dim=3, keepdim=True).softmax(dim=0)  # (T, N, A, 1)
+                return (values * weights).sum(dim=0)[:, :, None]
             scores = keys @ queries.mT  # keys first: softmax is slow along a short last axis
             return (scores if mask is None else scores + mask.mT).softmax(dim=2).mT @ values
 
@@ -113,9 +113,11 @@ class FastLstmNetwork(LstmNetwork):
         if state.selection is None or not before[0].is_cpu:
             return super().recurrent_gates(before, state)
         # Hypotheses with one parent have the same step before.
-        groups = np.unique(state.selection.parents.numpy(), return_index=True, return_inverse=True)
-        firsts, places = map(torch.from_numpy, groups[1:])
-        gates = super().recurrent_gates([rows.index_select(0, firsts) for rows in before], state)
+        parents = state.selection.parents.numpy()
+        child = np.full(parents.max() + 1, -1)  # one of each parent's
+        child[parents] = np.arange(len(parents))
+        chosen, places = map(torch.from_numpy, (child[child >= 0], (child >= 0).cumsum()[parents] - 1))
+        gates = super().recurrent_gates([rows.index_select(0, chosen) for rows in before], state)
         return [rows.index_select(0, places) for rows in gates]
 
     def input_bounds(self) -> dict[nn.Module, float]:

@@ -70,7 +70,7 @@ class PackedLinear(nn.Module, ABC):
         self.rows = self.rows.clone() if keep_rows or self.packed is None else None
 
     def forward(self, inputs: Tensor) -> Tensor:
-        rows = inputs.flatten(0, -2)
+        rows = inputs if inputs.ndim == 2 else inputs.flatten(0, -2)
         count = len(rows)
         if rows.is_cpu and (spare := _spare_rows(count)):
             outputs = self._apply_to(functional.pad(rows, (0, 0, 0, spare)))[:count]

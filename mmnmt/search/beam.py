@@ -46,9 +46,10 @@ class BeamSearch:
                 break
             selection = Selection.of(parents, lines.device)
             beam, lines = Grid(*map(selection.remaining, beam)), selection.remaining(lines)
+            state = state.select(selection)
             tokens_left = self.constraints.tokens_left(limits[sentences], length, selection)
 
-            beam, state = self.step(beam, state.select(selection), selection, length, lines, tokens_left)
+            beam, state = self.step(beam, state, selection, length, lines, tokens_left)
 
             grids.append(beam)
             grid_sentences.append(sentences)

@@ -14,6 +14,7 @@ SPECIAL_CAPITALS = {"tr": _DOTTED, "az": _DOTTED, "nl": {"ij": "IJ"}}
 
 _WORD = re.compile(r"\w+")
 _SENTENCE_END = re.compile(r"(.*)([.!?])[\"'”’»)\]]*")
+_END_INSIDE = re.compile(r"[.!?][^ ]* ")
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,9 @@ class Truecaser:
         return lowered, already_lower
 
     def restore(self, text: str) -> str:
-        runs = text.split(" ")
+        # Most translations are one sentence, whose first run is all that needs a look.
+        is_simple = text[:1].isalnum() and not _END_INSIDE.search(text)
+        runs = text.split(" ", 1 if is_simple else -1)
         for index, word in list(self._sentence_starts(runs)):
             if word[0].islower() and not (index and runs[index - 1].endswith(KEEP_LOWER)):
                 runs[index] = _replace(word, self.capitalize(word[0]))
