@@ -43,6 +43,7 @@ def test_the_papers_rate_in_each_of_16_epochs(run, mmnmt, tmp_path, config, monk
         lambda sgd, closure: rates.append(sgd.param_groups[0]["lr"]) or step(sgd, closure),
     )
     limits = ["--trainer.limit_train_batches", 2, "--trainer.limit_val_batches", 0]
+    limits += ["--trainer.enable_progress_bar", "true"]
     result = mmnmt(
         "fit", *config, "--data.dir", run.corpus, "--trainer.default_root_dir", tmp_path, *TINY, *limits
     )
@@ -253,3 +254,15 @@ def test_a_strategy_can_be_given_as_a_class(mmnmt, capfd):
         yaml.safe_load(capfd.readouterr().out)["trainer"]["strategy"]["init_args"]["process_group_backend"]
         == "gloo"
     )
+
+
+def test_a_jobs_log_has_plain_lines_and_says_where_it_starts(run, mmnmt, tmp_path):
+    command = tiny_fit(run.corpus, tmp_path, "--trainer.enable_progress_bar", "null", "--ckpt_path", "last")
+    first, second = (mmnmt(*command, "--trainer.max_epochs", epochs).err for epochs in (1, 2))
+    assert "starts afresh" in first and f"carrying on from {tmp_path / 'last.ckpt'}" in second
+    assert all(line.startswith("mmnmt: ") for line in (first + second).splitlines())
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_missing_accelerator_is_named(run, mmnmt, tmp_path):
+    mmnmt(*tiny_fit(run.corpus, tmp_path, "--trainer.accelerator", "cuda")).refused("cuda is not available")

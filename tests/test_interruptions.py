@@ -15,6 +15,7 @@ from conftest import TRANSFORMER_CONFIG, finish, start, tiny_fit, weights, write
 
 from mmnmt import Translator
 from mmnmt.checkpoint import read_checkpoint
+from mmnmt.runtime.stop_signals import STOP_SIGNALS
 from mmnmt.training.module import TranslationModule
 from mmnmt.training.saving import Checkpoints
 
@@ -50,6 +51,7 @@ def sending(number):
     ("number", "stop", "more"),
     [
         (signal.SIGTERM, 7, []),
+        (STOP_SIGNALS[-1], 7, []),  # a hang-up, unless the tests run under nohup
         (signal.SIGINT, 10, []),  # an epoch's last
         (signal.SIGTERM, 14, ["--trainer.accumulate_grad_batches", 2, "--data.batch_size", 30]),
         (
@@ -292,7 +294,8 @@ def test_a_second_fit_in_a_folder_is_refused_until_the_first_is_dead(run, mmnmt,
     finally:
         first.kill()
     assert finish(first).status == -signal.SIGKILL
-    assert mmnmt(*command, "--ckpt_path", "last").status == 0
+    epochs = torch.load(tmp_path / "last.ckpt", weights_only=True)["epoch"] + 2
+    assert mmnmt(*command, "--ckpt_path", "last", "--trainer.max_epochs", epochs).status == 0
 
 
 def test_a_signal_after_the_last_update_stops_and_the_resumed_run_tunes(run, mmnmt, tmp_path, monkeypatch):

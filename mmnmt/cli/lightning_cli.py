@@ -11,14 +11,16 @@ from unittest.mock import patch
 
 import yaml
 from lightning import Trainer
+from lightning.fabric.utilities import LightningEnum
 from lightning.fabric.utilities.exceptions import MisconfigurationException
-from lightning.pytorch.accelerators import MPSAccelerator
+from lightning.pytorch.accelerators import AcceleratorRegistry, MPSAccelerator
 from lightning.pytorch.callbacks import ProgressBar
 from lightning.pytorch.cli import LightningArgumentParser, LightningCLI
 from lightning.pytorch.loggers import WandbLogger
 from lightning.pytorch.plugins.environments import ClusterEnvironment, SLURMEnvironment
 from lightning.pytorch.strategies import DDPStrategy
 from lightning.pytorch.trainer.connectors.signal_connector import _SignalConnector
+from yaml.representer import SafeRepresenter
 
 from mmnmt.cli.group import group
 from mmnmt.cli.launcher import is_first_process, is_one_of_sruns_tasks, require_whole_group
@@ -82,6 +84,8 @@ class CommandCLI(LightningCLI):
     def main(cls, arguments: list[str]) -> None:
         for name in "lightning.pytorch", "lightning.fabric":
             logging.getLogger(name).setLevel(logging.WARNING)
+        # Some callbacks have one as a default, such as Timer's interval, and settings are written as YAML.
+        SafeRepresenter.add_multi_representer(LightningEnum, lambda out, own: out.represent_str(own.value))
         with (
             warnings.catch_warnings(),
             # Lightning would take any allocation for srun's tasks, and resume from a stale hpc_ckpt_*.ckpt.
@@ -122,6 +126,7 @@ class CommandCLI(LightningCLI):
         """With several devices, all their processes have met when this returns."""
         given = self.config_init.trainer
         plugins = [*kwargs.pop("plugins", []), *as_list(given.plugins)]
+        _require_accelerator(given.accelerator)
         _refuse_several_on_mps(given)
         try:
             if is_one_of_sruns_tasks() and not any(isinstance(own, ClusterEnvironment) for own in plugins):
@@ -156,6 +161,13 @@ class CommandCLI(LightningCLI):
                     group.grace_seconds = 30  # closing the run uploads what is left
                 logger.log_hyperparams(yaml.safe_load(settings or self.parser.dump(self.config)))
             yield
+
+
+def _require_accelerator(name: object) -> None:
+    if name in ("gpu", "cuda", "mps"):
+        kinds = ["cuda", "mps"] if name == "gpu" else [str(name)]
+        if not any(AcceleratorRegistry.get(kind).is_available() for kind in kinds):
+            raise UserError(f"--trainer.accelerator {name} is not available here: leave it out, or give cpu")
 
 
 def _refuse_several_on_mps(trainer: Any) -> None:

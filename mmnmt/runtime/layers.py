@@ -115,9 +115,11 @@ class FastLstmNetwork(LstmNetwork):
         if state.selection is None or not before[0].is_cpu:
             return super().recurrent_gates(before, state)
         # Hypotheses with one parent have the same step before.
-        groups = np.unique(state.selection.parents.numpy(), return_index=True, return_inverse=True)
-        firsts, places = map(torch.from_numpy, groups[1:])
-        gates = super().recurrent_gates([rows.index_select(0, firsts) for rows in before], state)
+        parents = state.selection.parents.numpy()
+        child = np.full(parents.max() + 1, -1)  # one of each parent's
+        child[parents] = np.arange(len(parents))
+        chosen, places = map(torch.from_numpy, (child[child >= 0], (child >= 0).cumsum()[parents] - 1))
+        gates = super().recurrent_gates([rows.index_select(0, chosen) for rows in before], state)
         return [rows.index_select(0, places) for rows in gates]
 
     def input_bounds(self) -> dict[nn.Module, float]:
