@@ -138,7 +138,7 @@ class LstmNetwork(Network):
             for layer, from_before in enumerate(self.recurrent_gates(before, state)):
                 if layer:
                     from_below = self.from_below[layer](self.dropout(hidden[layer - 1]))
-                hidden[layer], cells[layer] = self._cell(from_below + from_before, cells[layer])
+                hidden[layer], cells[layer] = self.cell(from_below, from_before, cells[layer])
             feed = self.dropout(self.tanh(_attend(hidden[-1], state) + self.to_output(hidden[-1])))
             outputs.append(feed)
         return torch.stack(outputs, dim=1), state._replace(feed=feed, hidden=hidden, cells=cells)
@@ -156,9 +156,9 @@ class LstmNetwork(Network):
         attention = [*self.to_keys.parameters(), *self.to_values.parameters(), *self.to_output.parameters()]
         return [(weight, 4) for weight in gated if weight.ndim == 2] + [(weight, 1) for weight in attention]
 
-    def _cell(self, gates: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+    def cell(self, from_below: Tensor, from_before: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
         """c = σ(f) c + σ(i) tanh(g), and h = σ(o) tanh(c)"""
-        input_gate, forget_gate, candidate, output_gate = gates.chunk(4, dim=1)
+        input_gate, forget_gate, candidate, output_gate = (from_below + from_before).chunk(4, dim=1)
         cell = torch.addcmul(forget_gate.sigmoid() * cell, input_gate.sigmoid(), self.tanh(candidate))
         return output_gate.sigmoid() * self.tanh(cell), cell
 

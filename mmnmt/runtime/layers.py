@@ -120,6 +120,16 @@ class FastLstmNetwork(LstmNetwork):
         gates = super().recurrent_gates([rows.index_select(0, chosen) for rows in before], state)
         return [rows.index_select(0, places) for rows in gates]
 
+    def cell(self, from_below: Tensor, from_before: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+        if torch.is_grad_enabled() or not cell.is_cpu or from_before.dtype != torch.float32:
+            return super().cell(from_below, from_before, cell)
+        # In place, with one sigmoid for all four gates: tanh(g) = 2 σ(2g) - 1.
+        input_gate, forget_gate, candidate, output_gate = from_before.add_(from_below).chunk(4, dim=1)
+        candidate.add_(candidate)
+        from_before.sigmoid_()
+        cell = (forget_gate * cell).addcmul_(input_gate, candidate, value=2).sub_(input_gate)
+        return self.tanh(cell).mul_(output_gate), cell
+
     def input_bounds(self) -> dict[nn.Module, float]:
         """The largest magnitude that each layer's input can have, which int8 then need not measure."""
         # Every input but the embeddings has come through a tanh.
