@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+import unicodedata
 
 import pytest
 import sacrebleu
@@ -91,3 +92,12 @@ def test_the_references_encoding_is_not_applied_to_mmnmts_output(mmnmt, tmp_path
     assert mmnmt(*command, write_lines(tmp_path / "output", [text])).lines[1].split()[0] == "100.00"
     mmnmt(*command, reference).refused("--translation_encoding")
     assert "100.00" in mmnmt(*command, reference, "--translation_encoding", "cp1252").out
+
+
+def test_blank_lines_at_the_end_are_ignored_and_decomposed_accents_named(mmnmt, tmp_path):
+    text = ["Zwei Männer stehen am Herd.", "Ein Mädchen läuft über die Wiese."]
+    command = ["evaluate", "--target_lang", "de", write_lines(tmp_path / "out", text), "--reference"]
+    padded = mmnmt(*command, write_lines(tmp_path / "padded", [*text, "", " "]))
+    assert padded.lines[1].split()[0] == "100.00" and not padded.err
+    decomposed = write_lines(tmp_path / "nfd", [unicodedata.normalize("NFD", line) for line in text])
+    assert "nfd is not in Unicode's form NFC" in mmnmt(*command, decomposed).err

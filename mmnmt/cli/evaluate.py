@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
+from unicodedata import is_normalized
 
 from mmnmt.cli.parsing import add_encoding, add_translation_encoding, command_parser
 from mmnmt.cli.prepare import load_pipeline
@@ -11,6 +12,7 @@ from mmnmt.evaluation.scores import Evaluator, paper_bleu
 from mmnmt.files import can_reread
 from mmnmt.log import log
 from mmnmt.text.bpe_tokenizer import BpeTokenizer
+from mmnmt.text.characters import is_blank
 from mmnmt.text.languages import announce_if_foreign, announce_if_unknown, language_code
 from mmnmt.text.lines import check_aligned, read_lines
 from mmnmt.text.pairs import refuse_tsv
@@ -76,8 +78,7 @@ def run(arguments: list[str]) -> None:
         str(path or "standard input"): list(read_lines(path, options.translation_encoding))
         for path in options.translations or [None]
     }
-    for name, lines in [*outputs.items(), *zip(options.reference, references, strict=True)]:
-        check_aligned([name, options.reference[0]], [len(lines), len(references[0])])
+    _align([*zip(options.reference, references, strict=True), *outputs.items()])
     evaluator = Evaluator(references, language, options.pretokenized)
     results = {name: asdict(evaluator.score(lines)) for name, lines in outputs.items()}
     if options.paper_bleu:
@@ -102,3 +103,20 @@ def run(arguments: list[str]) -> None:
         cells = ("-" if scores[key] is None else f"{scores[key]:.{digits}f}" for key, _, digits in columns)
         print(*(f"{cell:>7}" for cell in cells), f" {name}")
     print(f"\nBLEU {last['bleu_signature']}\nchrF {last['chrf_signature']}")
+
+
+def _align(files: list[tuple[str | Path, list[str]]]) -> None:
+    """Delete the blank lines that only some files have at their ends, and refuse any other difference."""
+    shortest = min(len(lines) for _, lines in files)
+    if all(is_blank(line) for _, lines in files for line in lines[shortest:]):
+        for _, lines in files:
+            del lines[shortest:]
+    for name, lines in files:
+        check_aligned([name, files[0][0]], [len(lines), len(files[0][1])])
+    # sacreBLEU compares code points, and the signature promises its figure.
+    decomposed = [name for name, lines in files if not is_normalized("NFC", "\n".join(lines))]
+    if 0 < len(decomposed) < len(files):
+        log.warning(
+            f"{decomposed[0]} is not in Unicode's form NFC, as another file is, so words that look alike "
+            "may not match: convert it"
+        )
