@@ -16,7 +16,7 @@ from mmnmt.text.pipeline import TextPipeline
 from mmnmt.text.pretrained_tokenizer import PretrainedTokenizer
 from mmnmt.text.tokenizer import SpecialIds
 
-WORD_PENALTY = 0.5  # docs/pretrained.md has the measurements
+WORD_PENALTY = 0.25  # docs/pretrained.md has the measurements
 
 
 def import_model(
