@@ -100,6 +100,13 @@ class Team:
             line_log.warning(
                 f"{_naming(cut)}: the translation was ended at the length limit (--decoder.max_length)"
             )
+        unknown = self.target.special.unknown
+        if gaps := [
+            own for own, (found, _) in zip(sources, results, strict=True) if unknown in found[0].tokens
+        ]:
+            line_log.warning(
+                f"{_naming(gaps)}: the translation lacks a character that the model cannot spell"
+            )
         return [found for found, _ in results]
 
     def hypotheses(self, found: Sequence[Finished], feature: str | None = None) -> Iterator[Hypothesis]:

@@ -52,7 +52,7 @@ def tag_tokens(tokenizer: Any) -> list[str]:
 
 def _tags(tokens: Iterable[str]) -> dict[str, str]:
     """The language that each tag names."""
-    tags = {}
+    tags: dict[str, str] = {}
     for match in filter(None, map(_TAG.fullmatch, tokens)):
         with suppress(UserError):
             name = match[match.lastindex or 0].removesuffix("_XX")

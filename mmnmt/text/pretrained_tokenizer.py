@@ -38,7 +38,7 @@ class PretrainedTokenizer:
     @cached_property
     def blank_ids(self) -> list[int]:
         blank = [index for index, piece in enumerate(self.pieces) if not piece.strip(_WORD_STARTS)]
-        return blank + [self.special.unknown] * (self.special.unknown is not None)  # type: ignore[operator]
+        return blank if self.special.unknown is None else [*blank, self.special.unknown]
 
     def encode(self, lines: Iterable[str]) -> list[list[int]]:
         clean = with_safe_numbers if self._folds_numbers else without_invisibles
@@ -93,4 +93,5 @@ class PretrainedTokenizer:
     @classmethod
     def from_plain(cls, stored: dict[str, Any]) -> "PretrainedTokenizer":
         pad, start, end, unwritten, unknown = stored["special"]
-        return cls(**stored | {"special": SpecialIds(pad, tuple(start), end, tuple(unwritten), unknown)})
+        stored = stored | {"special": SpecialIds(pad, tuple(start), end, tuple(unwritten), unknown)}
+        return cls(**stored)

@@ -19,6 +19,7 @@ from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
 from mmnmt.checkpoint import describe, load_model, storable_settings
+from mmnmt.data.shortlist import Shortlist
 from mmnmt.decoding import Source
 from mmnmt.decoding.model import Direction, Model, reorder
 from mmnmt.errors import UserError, require_range
@@ -46,6 +47,7 @@ class TranslationModule(LightningModule):
     translator: Translator  # what `predict_step` runs
     n_best: int | None = None  # hypotheses for each sentence; by default all that the decoder finds
     origin: dict[str, str | None] | None = None  # the pretrained model that it started from
+    shortlist: Shortlist | None
     resumed_at = 0  # a step
     _seeded_epoch = -1
     shares_batches = False  # every process gets the same batches, and decodes a part of each
