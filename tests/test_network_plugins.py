@@ -80,7 +80,7 @@ def test_finetuning_does_not_turn_it_into_the_stock_network(run, mmnmt, trained,
         "--model.network.tie_output",
         False,
     ]
-    mmnmt(*tiny_fit(run.corpus, tmp_path, *options)).refused("FixedNormLstm", "same class")
+    mmnmt(*tiny_fit(run.corpus, tmp_path, *options)).refused("FixedNormLstm", "--model.network null")
 
 
 def plugin_fit(run, folder, *lines):

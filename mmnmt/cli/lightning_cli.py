@@ -103,6 +103,10 @@ class CommandCLI(LightningCLI):
                 command.trainer.strategy.barrier()  # none has succeeded until all have
             except MisconfigurationException as error:
                 raise UserError(str(error)) from None
+            except ValueError as error:  # jsonargparse wraps the refusal of a class that may also be null
+                if isinstance(error.__cause__, UserError):
+                    raise error.__cause__ from None
+                raise
 
     def run(self) -> None:
         raise NotImplementedError
