@@ -14,9 +14,9 @@ from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from demo_corpus import prepare_demo
+
 from mmnmt.checkpoint import load_model
-from mmnmt.data.prepare import prepare
-from mmnmt.demo.corpus import write_corpus
 
 _TWO = "--trainer.devices 2 --trainer.accelerator cpu --trainer.enable_progress_bar false"
 _FIT = """fit --config demo --model.network.embedding_size 32 --model.network.hidden_size 32
@@ -147,9 +147,7 @@ def main() -> None:
     draws = random.Random(options.seed)
     with TemporaryDirectory() as temporary:
         folder = Path(temporary)
-        write_corpus(folder)
-        train, dev = ([folder / f"{split}.ja", folder / f"{split}.en"] for split in ("train", "dev"))
-        prepare("ja", "en", train, dev, folder / "corpus", vocab_size=500)
+        prepare_demo(folder)
         Run(f"{_FIT} model", folder).timetable()
         failures = sum(try_signals(name, folder, options.signals, draws) for name in options.commands)
     sys.exit(failures > 0)

@@ -11,10 +11,9 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import torch
+from demo_corpus import prepare_demo
 
 from mmnmt.checkpoint import load_model, read_checkpoint
-from mmnmt.data.prepare import prepare
-from mmnmt.demo.corpus import write_corpus
 
 # Saves come every few updates, so that many kills fall inside one.
 _OPTIONS = """--config demo --model.network.embedding_size 32 --model.network.hidden_size 32
@@ -30,9 +29,7 @@ def main() -> None:
     draws = random.Random(options.seed)
     with TemporaryDirectory() as name:
         folder = Path(name)
-        write_corpus(folder)
-        train, dev = ([folder / f"{split}.ja", folder / f"{split}.en"] for split in ("train", "dev"))
-        prepare("ja", "en", train, dev, folder / "corpus", vocab_size=500)
+        prepare_demo(folder)
 
         def fit(run: str) -> subprocess.Popen[str]:
             places = ["--data.dir", folder / "corpus", "--trainer.default_root_dir", folder / run]

@@ -12,7 +12,6 @@ from typing import Any, BinaryIO
 from zipfile import is_zipfile
 
 import yaml
-from filelock import BaseFileLock, FileLock
 from xopen import xopen
 
 from mmnmt.errors import UserError
@@ -117,11 +116,6 @@ def check_format(what: str, found: object, newest: int) -> None:
             f"{what} has format version {found!r}, but this mmnmt reads versions up to {newest}: "
             "upgrade mmnmt"
         )
-
-
-def fit_lock(folder: Path) -> BaseFileLock:
-    """What a `fit` holds on its folder. Acquiring it does not wait."""
-    return FileLock(folder / ".fit.lock", timeout=0)
 
 
 def remove_drafts(path: Path) -> None:

@@ -13,7 +13,7 @@ from mmnmt.decoding import Decoder
 from mmnmt.decoding.decoder import find_decoder
 from mmnmt.decoding.model import Model
 from mmnmt.errors import UserError
-from mmnmt.files import check_format, is_stream
+from mmnmt.files import check_format, is_stream, read_yaml
 from mmnmt.translator import Translator, load_models
 from mmnmt.tuning.tuner import Trial
 
@@ -45,9 +45,9 @@ def load_system(path: str | Path, **options: Any) -> Translator:
     `options` are `Translator.load`'s, such as `device`, and win over the file's.
     """
     try:
-        content = yaml.safe_load(Path(path).read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise UserError(f"cannot read the system file {path}: {str(error).splitlines()[0]}") from None
+        content = read_yaml(path)
+    except OSError as error:
+        raise UserError(f"cannot read the system file {path}: {error}") from None
     if not isinstance(content, dict) or not {"models", "decoder"} <= content.keys():
         raise UserError(f"{path} is not a system file that `mmnmt tune` wrote for `predict`")
     content = upgraded(content, str(path))

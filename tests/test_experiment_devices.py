@@ -18,7 +18,7 @@ from mmnmt.errors import Interrupted
 from mmnmt.experiment import gpus, training
 from mmnmt.experiment.members import Member
 from mmnmt.experiment.settings import CorpusSettings, Settings
-from mmnmt.files import fit_lock
+from mmnmt.training.lock import fit_lock
 
 SETTINGS = Settings(CorpusSettings("ja", "en", [], [], []))
 

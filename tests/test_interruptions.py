@@ -195,6 +195,19 @@ def earlier(run, transformer, tmp_path):
     return shutil.copytree(transformer.parent, tmp_path / "run")
 
 
+def resumption(folder):
+    """The arguments that resume a run from its own saved config."""
+    return [
+        "fit",
+        "--config",
+        folder / "config.yaml",
+        "--trainer.default_root_dir",
+        folder,
+        "--ckpt_path",
+        "last",
+    ]
+
+
 def run_files(folder):
     return {path.name: path.read_bytes() for path in folder.glob("[!.]*.*")}
 
@@ -225,15 +238,7 @@ def test_overwrite_keeps_the_earlier_run_until_the_new_has_a_model(
         steps.at[3] = event
     result = mmnmt(*tiny_fit(run.corpus, earlier, *TWENTY, "--overwrite", *options))
     assert result.status and run_files(earlier) == before
-    resumed = mmnmt(
-        "fit",
-        "--config",
-        earlier / "config.yaml",
-        "--trainer.default_root_dir",
-        earlier,
-        "--ckpt_path",
-        "last",
-    )
+    resumed = mmnmt(*resumption(earlier))
     assert resumed.status == 0 and set(seeds(earlier).values()) == {0}
 
 
@@ -271,15 +276,7 @@ def test_at_no_moment_of_a_replacement_are_two_runs_mixed(run, mmnmt, earlier, m
 
 def test_a_refused_resumption_leaves_the_config(run, mmnmt, earlier):
     before = run_files(earlier)
-    options = [
-        "--config",
-        earlier / "config.yaml",
-        "--trainer.default_root_dir",
-        earlier,
-        "--ckpt_path",
-        "last",
-    ]
-    mmnmt("fit", *options, "--checkpoints.monitor", "val_bleu").refused("monitor val_loss")
+    mmnmt(*resumption(earlier), "--checkpoints.monitor", "val_bleu").refused("monitor val_loss")
     assert run_files(earlier) == before
 
 

@@ -5,9 +5,9 @@ from typing import Any
 
 from mmnmt.cli.launcher import is_first_process
 from mmnmt.cli.lightning_cli import CommandCLI
-from mmnmt.errors import UserError
 from mmnmt.training.data import CorpusData
 from mmnmt.training.module import TranslationModule
+from mmnmt.training.resuming import require_corpus_of
 
 _FIT_ONLY = "model", "checkpoints", "length_ratio", "finetune_from", "overwrite"
 
@@ -26,10 +26,7 @@ class Command(CommandCLI):
         self.config_init = self.parser.instantiate(self.config)
         path = self.config.ckpt_path or Path(self.config.trainer.default_root_dir or ".", "best.ckpt")
         self.datamodule, self.model = self.config_init.data, TranslationModule.load_from_checkpoint(path)
-        if self.datamodule.text.fingerprint != self.model.text.fingerprint:
-            raise UserError(
-                f"the corpus has another text pipeline than {path}: prepare it with --text_from {path}"
-            )
+        require_corpus_of(path, self.model.text, self.datamodule.text)
         self.trainer = self.instantiate_trainer(logger=self.config_init.trainer.logger or False)
 
     def run(self) -> None:

@@ -40,9 +40,7 @@ class ListRerank(Reranker):
         scorers = team_scorers(system, target.fingerprint, self.given_weights)
         if not self.by_sentence or target.pretokenized:
             return scorers
-        return {
-            name: BySentence(own, own.weight, system.languages[0], target) for name, own in scorers.items()
-        }
+        return {name: BySentence(own, system.languages[0], target) for name, own in scorers.items()}
 
     def default_weights(self, system: System) -> dict[str, float]:
         return self.given_weights | super().default_weights(system)

@@ -61,9 +61,12 @@ class BySentence:
     """The sum over a line's sentences, as in translating. A candidate with more or fewer is scored whole."""
 
     scorer: Scorer
-    weight: float
     source_lang: str
     target: Tokenizer
+
+    @property
+    def weight(self) -> float:
+        return self.scorer.weight
 
     def score(self, sources: Sequence[Source], lists: Sequence[Sequence[Hypothesis]]) -> list[list[float]]:
         candidates: dict[Source, list[Hypothesis]] = defaultdict(list)

@@ -11,8 +11,9 @@ from filelock import Timeout
 from mmnmt.errors import Interrupted, UserError
 from mmnmt.experiment.gpus import gpus
 from mmnmt.experiment.members import Member
-from mmnmt.files import fit_lock, read_yaml
+from mmnmt.files import read_yaml
 from mmnmt.log import log
+from mmnmt.training.lock import fit_lock
 
 # A member is a job of its own, whatever launched the experiment.
 _LAUNCHERS_VARIABLES = "SLURM_", "TORCHELASTIC_", "MASTER_", "RANK", "LOCAL_RANK", "NODE_RANK", "WORLD_SIZE"

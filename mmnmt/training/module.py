@@ -182,8 +182,8 @@ class TranslationModule(LightningModule):
     def _require_same_kind(self, model: Model) -> None:
         """A Trainer's `ckpt_path` replaces the weights alone."""
         if self.decoding is None or (
-            (model.direction, model.architecture, [side.fingerprint for side in model.text])
-            != (self.direction, self.architecture, [side.fingerprint for side in self.text])
+            (model.direction, model.architecture, model.text.fingerprint)
+            != (self.direction, self.architecture, self.text.fingerprint)
         ):
             raise UserError(
                 f"{model.name} has another direction, network or vocabulary than this module: "

@@ -8,6 +8,7 @@ from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
 from mmnmt.checkpoint import read_checkpoint, stored_architecture, stored_text, stored_weights
 from mmnmt.errors import UserError
 from mmnmt.log import log
+from mmnmt.text.pipeline import TextPipeline
 from mmnmt.training.module import TranslationModule
 
 # With any of these changed, the saved position or optimizer state would mean something else.
@@ -74,13 +75,17 @@ class StayStopped(Callback):
                 )
 
 
-def load_for_finetuning(module: TranslationModule, path: Path) -> None:
-    checkpoint = read_checkpoint(path)
-    entry = checkpoint["mmnmt"]
-    if stored_text(checkpoint, path).fingerprint != module.text.fingerprint:
+def require_corpus_of(path: Path, model_text: TextPipeline, corpus_text: TextPipeline) -> None:
+    if model_text.fingerprint != corpus_text.fingerprint:
         raise UserError(
             f"the corpus has another text pipeline than {path}: prepare it with --text_from {path}"
         )
+
+
+def load_for_finetuning(module: TranslationModule, path: Path) -> None:
+    checkpoint = read_checkpoint(path)
+    entry = checkpoint["mmnmt"]
+    require_corpus_of(path, stored_text(checkpoint, path), module.text)
     if (entry["direction"], module.direction) == ("r2l", "l2r"):  # l2r is the default, so it may be a slip
         raise UserError(f"{path} is r2l: pass --model.direction r2l")
     weights = stored_weights(checkpoint)

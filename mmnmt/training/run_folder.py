@@ -8,9 +8,10 @@ from filelock import Timeout
 from lightning import Callback, LightningModule, Trainer
 
 from mmnmt.errors import UserError
-from mmnmt.files import fit_lock, remove_drafts, write_whole
+from mmnmt.files import remove_drafts, write_whole
 from mmnmt.log import log
 from mmnmt.runtime.processes import from_first_process
+from mmnmt.training.lock import fit_lock
 
 BEST, LAST, EPOCH = "best.ckpt", "last.ckpt", "epoch-{}.ckpt"
 _OWN_LAST = Path("last")
