@@ -6,7 +6,7 @@ model:
   optimizer:
     class_path: AdamW
     init_args:
-      rate: 0.001 # for the T5 family. The others want about a tenth of it
+      rate: null # 0.001 for the T5 family, and 0.0001 for the others
       weight_decay: 0.01
   schedule:
     class_path: Trapezoid

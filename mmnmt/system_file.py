@@ -77,6 +77,8 @@ def upgraded(content: dict[str, Any], name: str) -> dict[str, Any]:
         content.setdefault("given", "total")  # what those weights were tuned for
     if isinstance(content.get("decoder"), str):
         content["decoder"] = {"name": content["decoder"]}
+    if str(content.get("language_model")).startswith("."):  # a folder, from the file's own like the models
+        content["language_model"] = str((Path(name).resolve().parent / content["language_model"]).resolve())
     return content
 
 

@@ -188,9 +188,11 @@ class Translator:
             return decode(sources, self.decoder.list_size(self.system) if goal.maximize else 1)
 
         weights = self.decoder.weights(self.system) if goal.maximize else {}
-        tuned = tune(
-            decode_at, [reference for _, reference in dev], self.decoder.target(self.system), weights, goal
-        )
+        references, self.system = [reference for _, reference in dev], replace(self.system, known_scores={})
+        try:
+            tuned = tune(decode_at, references, self.decoder.target(self.system), weights, goal)
+        finally:
+            self.system = replace(self.system, known_scores=None)
         self._apply(Setting(tuned.word_penalty, tuned.weights))
         return tuned
 

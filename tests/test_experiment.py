@@ -1,5 +1,6 @@
 """The experiment from end to end, and what a rerun reuses."""
 
+import gzip
 import hashlib
 import json
 import os
@@ -21,19 +22,22 @@ import pytest
 import sacrebleu
 import yaml
 from conftest import TINY_CONFIG, finish, start, write_lines
+from hugging_face import save_random
 
-from mmnmt import UserError
+from mmnmt import UserError, load_system
 from mmnmt.cli import main
 from mmnmt.configs_folder import SHIPPED
 from mmnmt.data.corpus import Corpus
 from mmnmt.experiment import gpus, training
 from mmnmt.experiment.figures import FIGURES
+from mmnmt.experiment.pretrained import is_pretrained
 from mmnmt.experiment.report import write_report
 from mmnmt.experiment.settings import CorpusSettings, Download
 from mmnmt.experiment.systems import Combination
 from mmnmt.experiment.text_files import Texts
 
 FILES = {"train": ["train.ja", "train.en"], "dev": ["dev.ja", "dev.en"], "test": ["test.ja", "test.en"]}
+SYSTEMS = "l2r-1", "r2l-1", "reranking 1 + 1", "reranking 1 + 1, tuned weights"
 MARKUP = "<script>alert(1)</script>"
 
 
@@ -45,6 +49,7 @@ def set_up(run, folder):
     shutil.copy(TINY_CONFIG, folder / "model.yaml")
     settings = {"model": "model.yaml", "models_per_direction": 1, "word_penalties": [0, 1], "parallel": 2}
     settings |= {
+        "pool": False,
         "fit": {"trainer": {"max_epochs": 2}},
         "corpus": {"source_lang": "ja", "target_lang": "en", **FILES},
     }
@@ -97,7 +102,7 @@ def results(folder):
 
 def test_the_results_are_those_of_the_command_that_the_report_gives(finished, mmnmt):
     found = results(finished)
-    assert [system["name"] for system in found["systems"]] == ["l2r-1", "r2l-1", "reranking 1 + 1"]
+    assert [system["name"] for system in found["systems"]] == list(SYSTEMS)
     best = max(found["systems"], key=lambda system: system["dev_bleu"])
     lines = mmnmt(*shlex.split(found["command"])[1:], "--input", finished / "test.ja").lines
     references = (finished / "test.en").read_text().splitlines()
@@ -120,18 +125,81 @@ def test_the_report_stands_alone_and_escapes_corpus_text(finished, tmp_path):
 
 
 def test_a_rerun_redoes_exactly_what_a_change_affects(rerun, tmp_path):
-    systems = "l2r-1", "r2l-1", "reranking 1 + 1"
     assert rerun() == rerun("--title", "Another") == set()
     write_lines(tmp_path / "test.en", ["Changed.", *(tmp_path / "test.en").read_text().splitlines()[1:]])
-    assert rerun() == {f"test {name}" for name in systems}
-    assert rerun("--beam_size", 3) == {f"{step} {name}" for name in systems for step in ("tune", "test")}
-    assert rerun("--pool", "true") == {"tune reranking 1 + 1", "test reranking 1 + 1"}
+    assert rerun() == {f"test {name}" for name in SYSTEMS}
+    assert rerun("--beam_size", 3) == {f"{step} {name}" for name in SYSTEMS for step in ("tune", "test")}
+    assert rerun("--pool", "true") == {f"{step} {name}" for name in SYSTEMS[2:] for step in ("tune", "test")}
     assert len(rerun("--maximize", "chrf")) == 6 and results(tmp_path)["systems"][-1]["feature_weights"]
     more = rerun("--models_per_direction", 2)
     assert {step for step in more if step.startswith("train")} == {"train l2r-2", "train r2l-2"}
     assert "tune reranking 2 + 2" in more and "tune reranking 1 + 1" not in more
     (tmp_path / "model.yaml").write_text(TINY_CONFIG.read_text().replace("0.06", "0.05"))
     assert rerun("--member", 1) == {"train r2l-1"}
+
+
+@pytest.mark.parametrize("gain", [1, 0])
+def test_weights_are_tuned_on_the_pooled_lists_only_if_pooling_gains_on_dev(
+    rerun, tmp_path, monkeypatch, gain
+):
+    measure = Combination.measure
+    monkeypatch.setattr(
+        Combination, "measure", lambda own: measure(own) | {"dev_bleu": gain * (own.kind == "pooled")}
+    )
+    rerun("--pool", "null")
+    pooled, tuned = results(tmp_path)["systems"][-2:]
+    assert pooled["name"] == "reranking 1 + 1, pooled" and tuned["feature_weights"].keys() == {"l2r", "r2l"}
+    stored = yaml.safe_load((tmp_path / "out" / tuned["system_file"]).read_text())
+    assert ("pooled" in tuned["name"]) == stored["decoder"]["pool"] == bool(gain)
+
+
+def test_pretrained_members_combine_with_others_and_teach(rerun, mmnmt, tmp_path):
+    save_random("t5", tmp_path)
+    pairs = write_lines(tmp_path / "pairs.tsv", ["The man runs.\tDer Mann läuft.", "Two dogs.\tZwei Hunde."])
+    corpus = {"source_lang": "en", "target_lang": "de", "dev": [pairs.name], "test": [pairs.name]}
+    short = {"length_ratio": {"target": None}, "data": {"batch_size": 2}, "trainer": {"max_epochs": 4}}
+    settings = {
+        "corpus": corpus | {"train": [pairs.name] * 30},
+        "model": ["model", "model", "model.yaml"],
+        "r2l_model": ["model", "model.yaml", "model.yaml"],
+        "models_per_direction": 3,
+        "ensemble_sizes": [3],
+        "fit": short,
+        "fit_for": {"model": {"model": {"optimizer": {"init_args": {"rate": 0.02}}}}},
+        "beam_size": 2,
+        "word_penalties": [0],
+        "student": {"model": "model", "fit": short | {"model.optimizer.rate": 0.02}},
+    }
+    (tmp_path / "study.yaml").write_text(yaml.safe_dump(settings))
+    assert "train student" in rerun() and rerun() == set()
+    systems = {
+        system["name"]: system for system in results(tmp_path)["systems"] + results(tmp_path)["students"]
+    }
+    assert {name: system["configs"] for name, system in systems.items() if "ensemble" in name} == {
+        "l2r ensemble of 2 from l2r-1": "model",
+        "r2l ensemble of 2 from r2l-2": "model.yaml",
+    }
+    assert systems["reranking, pretrained alone"]["models"] == 3
+    assert systems["reranking 3 + 3, tuned weights"]["feature_weights"].keys() == {
+        "l2r",
+        "l2r_2",
+        "r2l",
+        "r2l_2",
+    }
+    for name in "reranking 3 + 3, pooled", "student":
+        translator = load_system(tmp_path / "out" / systems[name]["system_file"])
+        assert translator.translate(["Two dogs."]) == ["Zwei Hunde."]
+        assert translator.decoder.generators(translator.system).models[0].origin["licence"] == "mit"
+        assert translator.decoder.generators(translator.system).direction == "l2r"
+    options = "experiment", "--config", tmp_path / "study.yaml", "--out", tmp_path / "out"
+    mmnmt(*options, "--corpus.pretokenized", "true").refused("reads raw text")
+
+
+def test_a_mistyped_path_is_not_taken_for_a_name_on_the_hub(tmp_path):
+    (tmp_path / "recipes").mkdir()
+    for name in "quik", "configs/quik", "recipes/big", "recipe/big.yaml", "./t5", "../t5", "a/b/c", "/t5":
+        assert not is_pretrained(name, tmp_path)
+    assert is_pretrained("google-t5/t5-small", tmp_path) and is_pretrained("t5.ckpt", tmp_path)
 
 
 def test_members_of_two_configs_and_a_student(rerun, tmp_path):
@@ -166,12 +234,13 @@ def test_members_of_two_configs_and_a_student(rerun, tmp_path):
     assert "The student beside its teacher" in (tmp_path / "out/report.html").read_text()
 
 
-def test_a_reverse_model_adds_one_system_and_redoes_nothing(rerun, mmnmt, tmp_path):
+def test_a_reverse_model_joins_the_largest_reranker_and_redoes_nothing(rerun, mmnmt, tmp_path):
     name = "reranking 1 + 1, with reverse"
     assert rerun("--reverse_models", 1, "--member", 2) == {"train reverse-1"}
-    assert rerun("--reverse_models", 1) == {f"tune {name}", f"test {name}"}
+    new = name, f"{name}, tuned weights"
+    assert rerun("--reverse_models", 1) == {f"{step} {own}" for own in new for step in ("tune", "test")}
     assert rerun("--reverse_models", 1) == set()
-    system = results(tmp_path)["systems"][-1]
+    system = results(tmp_path)["systems"][-2]
     assert (system["name"], system["models"]) == (name, 3) and name in (
         tmp_path / "out/report.html"
     ).read_text()
@@ -274,6 +343,9 @@ def served(run):
 def test_files_are_downloaded_once_or_taken_from_a_folder(run, served, tmp_path, monkeypatch):
     monkeypatch.setenv("no_proxy", "*")
     settings, requests = served
+    (run.folder / "packed.gz").write_bytes(gzip.compress(run.train_ja.read_bytes()))
+    packed = settings.downloads["train.ja"]
+    packed.url, packed.unpack = packed.url.replace("train.ja", "packed.gz"), True
     for _ in range(2):
         assert Corpus(Texts(settings, Path(), tmp_path).corpus).checksum == Corpus(run.corpus).checksum
     assert len(requests) == 4
@@ -286,7 +358,7 @@ def test_files_are_downloaded_once_or_taken_from_a_folder(run, served, tmp_path,
     assert len(requests) == 5 and len(list(tmp_path.glob("downloads/*/*"))) == 4
 
 
-@pytest.mark.parametrize("config", ["tanaka50k", "multi30k", "paper"])
+@pytest.mark.parametrize("config", ["tanaka50k", "multi30k", "multi30k_pretrained", "paper"])
 def test_a_shipped_experiment_parses_and_names_its_missing_file(mmnmt, tmp_path, config):
     options = [
         "--config",

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from conftest import tiny_fit
 
-from mmnmt import TranslationModule
+from mmnmt import TranslationModule, Translator
 from mmnmt.checkpoint import read_checkpoint
 from mmnmt.data.corpus import Corpus
 from mmnmt.text.nbest import NbestEntry
@@ -41,6 +41,12 @@ def test_a_corpus_opens_and_a_run_resumes_on_it(mmnmt, tmp_path, stored):
 def test_the_weights_keep_the_order_that_an_optimizers_state_goes_by(stored, name):
     module = TranslationModule.load_from_checkpoint(stored / name)
     assert list(module.state_dict()) == list(read_checkpoint(stored / name)["state_dict"])
+
+
+def test_an_imported_model_gives_the_score_that_transformers_gave():
+    translator = Translator.load(V2 / "imported.ckpt")
+    assert translator.score(["Two dogs play."], ["Zwei Hunde."]) == pytest.approx([-54.5648], abs=1e-3)
+    assert translator.system.models[0].origin["licence"] == "mit"
 
 
 def test_a_version_1_model_is_fine_tuned_into_version_2(mmnmt, run, tmp_path):

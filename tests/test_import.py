@@ -5,6 +5,7 @@ import shutil
 import subprocess
 import sys
 from functools import cache
+from pathlib import Path
 
 import pytest
 import torch
@@ -13,11 +14,13 @@ from conftest import write_lines
 from hugging_face import FAMILIES, TEXT, byte_level, save_random
 from safetensors.torch import load_file, save_file
 
-from mmnmt import Translator, UserError
+from mmnmt import Translator, UserError, load_system
 from mmnmt.checkpoint import load_model
 from mmnmt.cli import main
 from mmnmt.decoding import Beam, Greedy, Source
+from mmnmt.decoding.decoder import DECODERS
 from mmnmt.text.nbest import NbestEntry
+from mmnmt.training.optimizers import AdamW
 
 EN_DE = ["--source_lang", "en", "--target_lang", "de"]
 SOURCES = [TEXT[0], "Two dogs play.", " ".join([TEXT[0]] * 4)]
@@ -79,6 +82,37 @@ def test_beam_search_agrees_with_scoring(imported, family, fast):
     (found,) = translator.n_best(SOURCES[:1], 4)
     forced = translator.system.team().score([Source(SOURCES[0], 0)], [[entry.tokens for entry in found]])[0]
     assert [entry.log_probability for entry in found] == pytest.approx(forced, abs=0.05 if fast else 1e-4)
+
+
+@pytest.mark.parametrize("decoder", sorted(DECODERS.keys() - {"list_rerank"}))
+def test_every_decoder_gives_what_an_imported_model_scores(imported, decoder):
+    models = [imported(family)[0] for family in ("mbart-50", "t5")][: 1 + (decoder == "bidirectional_rerank")]
+    translator = Translator.load(models, DECODERS[decoder](max_length=6), seed=0)
+    ((found,),) = translator.n_best(SOURCES[:1], 1)
+    ((forced,),) = Translator.load(models[0]).system.team().score([Source(SOURCES[0], 0)], [[found.tokens]])
+    assert found.log_probability == pytest.approx(forced, abs=1e-4)
+
+
+def test_average_score_and_rerank_take_an_imported_model(imported, mmnmt, tmp_path):
+    path, mean, source = (
+        imported("t5")[0],
+        tmp_path / "mean.ckpt",
+        write_lines(tmp_path / "a.en", SOURCES[:1]),
+    )
+    assert mmnmt("average", "--models", path, shutil.copy(path, tmp_path), "--out", mean).status == 0
+    assert load_model(mean).origin == load_model(path).origin
+    (expected,) = Translator.load(path).score(SOURCES[:1], TARGETS[:1])
+    target = write_lines(tmp_path / "a.de", TARGETS[:1])
+    (scored,) = mmnmt("score", "--models", mean, "--source", source, "--target", target).lines
+    nbest = write_lines(tmp_path / "a.nbest", [f"0 ||| {TARGETS[0]} ||| F0= -1 ||| -1"])
+    (entry,) = mmnmt("rerank", "--models", mean, "--source", source, "--nbest", nbest, "--n_best", 1).lines
+    assert [float(scored), NbestEntry.parse(entry).features["l2r"]] == pytest.approx([expected] * 2, abs=1e-3)
+
+
+@pytest.mark.parametrize(("family", "rate"), [("t5", 0.001), ("marian", 0.0001)])
+def test_the_finetuning_rate_suits_the_family(imported, family, rate):
+    optimizer = AdamW(rate=None).build(load_model(imported(family)[0]).load_network())
+    assert optimizer.param_groups[0]["lr"] == rate
 
 
 def test_a_checkpoint_holds_its_origin_and_needs_no_transformers(imported):
@@ -152,7 +186,7 @@ def test_finetuning_learns_in_either_direction(imported, mmnmt, tmp_path, family
     assert len(Translator.load([path, tmp_path / "best.ckpt"], word_penalty=0).translate(SOURCES[1:2])) == 1
 
 
-def test_a_language_model_adds_its_log_likelihood_with_a_tuned_weight(run, mmnmt, tmp_path):
+def test_a_language_model_adds_its_log_likelihood_with_a_tuned_weight(run, mmnmt, tmp_path, monkeypatch):
     tokenizer = byte_level(transformers.GPT2Tokenizer)
     torch.manual_seed(0)
     config = transformers.GPT2Config(
@@ -168,9 +202,13 @@ def test_a_language_model_adds_its_log_likelihood_with_a_tuned_weight(run, mmnmt
         expected = -model(ids, labels=ids).loss.item() * (ids.shape[1] - 1)
         assert entry.features["lm"] == pytest.approx(expected, abs=1e-3)
     mmnmt("predict", *options, "--input", run.dev_ja, "--decoder", "beam").refused("can only rerank")
-    system = tmp_path / "system.yaml"
-    assert mmnmt("tune", *options, "--dev", run.dev_ja, run.dev_en, "--out", system).status == 0
+    monkeypatch.chdir(tmp_path)
+    tune = "tune", "--models", run.l2r, "--language_model", "lm", "--dev", run.dev_ja, run.dev_en
+    assert mmnmt(*tune, "--out", "system.yaml").status == 0
+    monkeypatch.chdir(tmp_path.parent)  # the folder is found from the system file
+    system = Path(tmp_path.name, "system.yaml")
     lines = mmnmt("predict", "--config", system, "--input", run.dev_ja).lines
+    assert load_system(system).translate(run.dev_ja.read_text().splitlines()) == lines
     assert (
         "lm:" in system.read_text() and sum(map(str.__eq__, lines, run.dev_en.read_text().splitlines())) >= 18
     )

@@ -39,9 +39,11 @@ def run(arguments: list[str]) -> None:
     print(f"\n{settings.title}\n\nThe first test sentences, by {results['systems'][-1]['name']}:\n")
     for sample in results["samples"]:
         print(f"  {sample['source']}\n    {sample['translation']}")
-    print(f"\n  {'system':<34}{'dev BLEU':>9}{'test BLEU':>11}")
-    for system in results["systems"] + results["students"]:
-        print(f"  {system['name']:<34}{system['dev_bleu']:9.1f}{system['bleu']:11.1f}")
+    systems = results["systems"] + results["students"]
+    width = max(len(system["name"]) for system in systems) + 2
+    print(f"\n  {'system':<{width}}{'dev BLEU':>9}{'test BLEU':>11}")
+    for system in systems:
+        print(f"  {system['name']:<{width}}{system['dev_bleu']:9.1f}{system['bleu']:11.1f}")
     for warning in results["data"]["warnings"]:
         print(f"\nNote: {warning}")
     print(f"\nReport: {options.out / 'report.html'}\nBest on dev: {results['command']}")

@@ -74,6 +74,11 @@ class Command(SystemCLI):
         options = self.config
         names = [name for name in self.load_options if name not in ("word_penalty", "length_normalization")]
         settings = {name: options[name] for name in names if options[name] != self.parser.get_default(name)}
+        if options.language_model and Path(options.language_model).is_dir():
+            (folder,) = relative_to([Path(options.language_model)], options.out)
+            settings["language_model"] = (
+                folder if Path(folder).is_absolute() else f"./{folder}"
+            )  # no hub's name
         if self.plugins:
             settings["plugins"] = relative_to(self.plugins, options.out)
         if options.nbest:

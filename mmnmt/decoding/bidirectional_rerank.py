@@ -22,7 +22,8 @@ class BeamReranker(Reranker, Beam):
     """Candidates from beam search, scored by every team.
 
     Args:
-        generator: The direction that searches. By default r2l, if there is such a model.
+        generator: The direction that searches. By default r2l, if there is such a model and no pretrained
+            l2r one.
         pool: Let both directions search, and rank the union of their lists.
         low_memory: Hold one team's models at a time, loading each anew for every window of lines.
     """
@@ -58,7 +59,9 @@ class BeamReranker(Reranker, Beam):
     def proposers(self, system: System) -> dict[str, Team]:
         """By feature name, the generating direction's first."""
         teams = {name: team for name, team in system.teams().items() if not system.is_reverse(team.models[0])}
-        direction = self.generator or ("r2l" if "r2l" in teams else "l2r")
+        # A pretrained model learnt to write left to right, and proposes far better than any r2l partner.
+        is_pretrained = any(own.direction == "l2r" and own.models[0].origin for own in teams.values())
+        direction = self.generator or ("r2l" if "r2l" in teams and not is_pretrained else "l2r")
         if direction not in teams:
             raise UserError(f"this decoder needs at least one {direction} model from {system.languages[0]}")
         return {name: team for name, team in teams.items() if team.direction == direction} | (

@@ -1,7 +1,7 @@
 """Decoders made of three parts: a source of candidates, scorers, and a rule that picks."""
 
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 
 from mmnmt.decoding.decoder import Decoder
@@ -27,7 +27,7 @@ class Reranker(Decoder):
     def decode(self, system: System, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
         lists = self.propose(system, sources)
         for name, scorer in self.scorers(system).items():
-            lists = add_feature(name, scorer, sources, lists)
+            lists = add_feature(name, scorer, sources, lists, system.known_scores)
         return list(map(self.rule(system), lists))
 
     @abstractmethod
@@ -64,18 +64,26 @@ class Reranker(Decoder):
 
 
 def add_feature(
-    name: str, scorer: Scorer, sources: Sequence[Source], lists: list[list[Hypothesis]]
+    name: str,
+    scorer: Scorer,
+    sources: Sequence[Source],
+    lists: list[list[Hypothesis]],
+    known: dict[Hashable, float] | None = None,
 ) -> list[list[Hypothesis]]:
-    """A candidate that has the feature already, from the search that found it, is not scored again."""
-    lacking = [[entry for entry in entries if name not in entry.features] for entries in lists]
-    work = [(source, entries) for source, entries in zip(sources, lacking, strict=True) if entries]
-    if not work:
-        return lists
-    scores = (score for own in scorer.score(*zip(*work, strict=True)) for score in own)
+    """A candidate is not scored if its score is `known`, or came from the search that found it."""
+    known = {} if known is None else known
+
+    def key(source: Source, entry: Hypothesis) -> Hashable:
+        return name, source.text, entry.text, entry.tokens
+
+    work = []
+    for source, entries in zip(sources, lists, strict=True):
+        if lacking := [e for e in entries if name not in e.features and key(source, e) not in known]:
+            work.append((source, lacking))
+    if work:
+        for (source, lacking), scores in zip(work, scorer.score(*zip(*work, strict=True)), strict=True):
+            known.update((key(source, entry), score) for entry, score in zip(lacking, scores, strict=True))
     return [
-        [
-            entry if name in entry.features else entry.rescored(entry.total, {name: next(scores)})
-            for entry in own
-        ]
-        for own in lists
+        [e if name in e.features else e.rescored(e.total, {name: known[key(source, e)]}) for e in entries]
+        for source, entries in zip(sources, lists, strict=True)
     ]

@@ -1,6 +1,6 @@
 """The models and settings that a decoder works with."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Container, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import count
@@ -32,6 +32,7 @@ class System:
     source_lang: str | None = None  # tells target-to-source models from the others
     scorers: Mapping[str, "Scorer"] = field(default_factory=dict)  # beside the models, by feature
     low_memory: bool = False  # a team unloads all other models before it works
+    known_scores: dict[Hashable, float] | None = None  # in tuning, which meets the same candidates again
 
     def __post_init__(self) -> None:
         if len(self.weights) != len(self.models):

@@ -16,9 +16,16 @@ _STYLES: dict[str, dict[str, Any]] = {
     "r2l": {"color": "#d55e00", "marker": "s", "label": "right to left"},
     "rerank": {"color": "#009e73", "marker": "D", "label": "reranking"},
     "reverse": {"color": "#e69f00", "marker": "^", "label": "reranking with reverse"},
+    "pooled": {"color": "#56b4e9", "marker": "P", "label": "pooled"},
+    "tuned": {"color": "#000000", "marker": "X", "label": "tuned weights"},
     "student": {"color": "#cc79a7", "marker": "*", "label": "student"},
 }
-_NUDGES = {"l2r": 0.97, "r2l": 1.03}  # so that intervals at one model count do not overlap
+_NUDGES = {
+    "l2r": 0.97,
+    "r2l": 1.03,
+    "pooled": 1.03,
+    "tuned": 1.06,
+}  # so that intervals at one model count do not overlap
 
 
 def word_penalty(results: Results) -> Figure:

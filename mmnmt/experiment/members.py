@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from mmnmt.configs_folder import find_config
+from mmnmt.configs_folder import SHIPPED, find_config
 from mmnmt.errors import UserError
+from mmnmt.experiment.pretrained import is_pretrained, starting_checkpoint
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint, sha256
 from mmnmt.experiment.text_files import Texts
@@ -27,15 +28,18 @@ class Member:
         corpus: Path,
         beside_config: Path,
         out: Path,
+        start: Path | None = None,
     ) -> None:
-        self.name, self.config = name, config
+        """`config` is a config's name, or that of the pretrained model whose checkpoint is `start`."""
+        self.name, self.config, self.corpus, self.is_pretrained = name, config, corpus, bool(start)
         self.kind = name.partition("-")[0]  # l2r, r2l, reverse (target to source) or student
         direction = "r2l" if self.kind == "r2l" else "l2r"
-        config_path = beside_config / config if (beside_config / config).is_file() else find_config(config)
+        config_path = SHIPPED / "finetune.yaml" if start else beside_config / config
+        config_path = config_path if config_path.is_file() else find_config(config)
         checksum = json.loads((corpus / "corpus.json").read_bytes())["checksum"]
-        plugins = (sha256(Path(path)) for path in settings.plugins)
+        files = [*map(Path, settings.plugins), *filter(None, [start])]
         configs = [read_yaml(config_path), *overrides]
-        inputs = fingerprint(checksum, *configs, direction, seed, *plugins)
+        inputs = fingerprint(checksum, *configs, direction, seed, *map(sha256, files))
         self.folder = folder = out / "members" / f"{name}-{inputs}"
         self.checkpoint, self.finished_mark = folder / "best.ckpt", folder / "finished"
         loggers: list[dict[str, Any]] = [
@@ -49,6 +53,7 @@ class Member:
             *(("plugins", path) for path in settings.plugins),
             ("config", config_path),
             *(("config", json.dumps(override)) for override in overrides),
+            *([("finetune_from", start)] if start else []),
             ("data.dir", corpus),
             ("model.direction", direction),
             ("seed_everything", seed),
@@ -109,13 +114,29 @@ def plan_members(settings: Settings, texts: Texts, beside_config: Path, out: Pat
     """l2r-1, r2l-1, l2r-2 and so on, then the reverse models. A seed stays the same when more are added."""
     places = [(("l2r", "r2l")[i % 2], i // 2, i + 1) for i in range(2 * settings.models_per_direction)]
     places += [("reverse", i, i + 1) for i in range(settings.reverse_models)]
+    # A pretrained model may well lack the reverse direction.
+    from_scratch = [name for name in settings.configs("l2r") if not is_pretrained(name, beside_config)]
     members = []
     for kind, turn, seed in places:
-        name, config = f"{kind}-{turn + 1}", settings.configs[turn % len(settings.configs)]
+        configs = (from_scratch or ["quick"]) if kind == "reverse" else settings.configs(kind)
+        name, config = f"{kind}-{turn + 1}", configs[turn % len(configs)]
         overrides = [settings.fit, *filter(None, [settings.fit_for.get(config)])]
-        corpus = texts.swapped_corpus() if kind == "reverse" else texts.corpus
-        members.append(Member(settings, name, seed, config, overrides, corpus, beside_config, out))
+        start, corpus = start_and_corpus(config, settings, texts, beside_config, out)
+        corpus = texts.swapped_corpus() if kind == "reverse" else corpus
+        members.append(Member(settings, name, seed, config, overrides, corpus, beside_config, out, start))
     return members
+
+
+def start_and_corpus(
+    config: str, settings: Settings, texts: Texts, beside_config: Path, out: Path
+) -> tuple[Path | None, Path]:
+    """A pretrained model's checkpoint and the corpus in its subwords, or None and the experiment's own."""
+    if not is_pretrained(config, beside_config):
+        return None, texts.corpus
+    if settings.corpus.pretokenized:
+        raise UserError(f"{config} reads raw text, but the corpus is pretokenized: give the raw text")
+    start = starting_checkpoint(config, settings.corpus.languages, beside_config, out)
+    return start, texts.corpus_for(start)
 
 
 def wandb_group(settings: Settings, out: Path) -> str:

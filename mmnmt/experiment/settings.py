@@ -15,8 +15,15 @@ from mmnmt.tuning.tuner import Goal
 
 @dataclass
 class Download:
+    """A file to fetch.
+
+    Args:
+        unpack: The address gives gzip, and the name and the sum are those of what it holds.
+    """
+
     url: str
     sha256: str
+    unpack: bool = False
 
 
 @dataclass
@@ -70,7 +77,7 @@ class Student:
     """One left-to-right model that trains on the best system's translations of the training source.
 
     Args:
-        model: Its config.
+        model: Its config, or a pretrained model to fine-tune.
         fit: Options that override that.
         translations: How many of the teacher's best translations of each sentence it trains on.
         references: Train on the corpus's own translations as well.
@@ -88,7 +95,9 @@ class Settings:
 
     Args:
         title: The report's heading.
-        model: The members' config, as for fit --config. With several, each direction's members take turns.
+        model: The members' config, as for fit --config, or a pretrained model to fine-tune: its Hugging Face
+            name, folder or checkpoint. With several, each direction's members take turns.
+        r2l_model: The same for the r2l members, if they are to differ.
         fit: Options that override every config, such as {trainer: {max_epochs: 3}}.
         fit_for: Further options for single configs, by the name given in model.
         models_per_direction: Members to train for each of l2r and r2l.
@@ -97,8 +106,10 @@ class Settings:
         beam_size: Of every system.
         length_ratio: What each word penalty is tuned to. By default 0.99 in words, or 0.98 in subwords.
         length_unit: What that ratio counts: the words that BLEU counts, or subwords as in the paper.
-        maximize: Tune the penalty and the rerankers' weights for dev BLEU or chrF instead.
-        pool: Rerank the union of both directions' lists.
+        maximize: Tune every system's penalty and weights for dev BLEU or chrF instead. By default that is
+            tried on the largest reranker alone.
+        pool: Whether every reranker ranks the union of both directions' lists. By default that is tried on
+            the largest alone.
         fast: Decode as predict --fast does.
         word_penalties: Where the word penalty figure is measured.
         parallel: Members to train at once. By default as many as have GPUs of their own, or one a core.
@@ -110,6 +121,7 @@ class Settings:
     corpus: CorpusSettings
     title: str = "mmnmt experiment"
     model: str | list[str] = "quick"
+    r2l_model: str | list[str] | None = None
     fit: dict[str, Any] = field(default_factory=dict)
     fit_for: dict[str, dict[str, Any]] = field(default_factory=dict)
     models_per_direction: int = 2
@@ -119,7 +131,7 @@ class Settings:
     length_ratio: float | None = None
     length_unit: LengthUnit = "words"
     maximize: MetricName | None = None
-    pool: bool = False
+    pool: bool | None = None
     fast: bool = False
     word_penalties: list[float] = field(default_factory=lambda: [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2])
     parallel: int | None = None
@@ -132,8 +144,10 @@ class Settings:
         require_range("reverse_models", self.reverse_models, 0, MAX_MODELS - 2 * self.models_per_direction)
         if self.reverse_models and len(set(map(language_code, self.corpus.languages))) == 1:
             raise UserError("reverse_models needs two languages, by which to tell such models from the rest")
-        require_range("the number of configs in model", len(self.configs), 1, self.models_per_direction)
-        for name in self.fit_for.keys() - {*self.configs}:
+        for option, direction in ("model", "l2r"), ("r2l_model", "r2l"):
+            count = len(self.configs(direction))
+            require_range(f"the number of configs in {option}", count, 1, self.models_per_direction)
+        for name in self.fit_for.keys() - {*self.configs("l2r"), *self.configs("r2l")}:
             raise UserError(f"fit_for names {name}, which model does not list")
         require_range("beam_size", self.beam_size, 1, MAX_BEAM_SIZE)
         self.length_ratio = self.goal.ratio
@@ -151,9 +165,9 @@ class Settings:
     def goal(self) -> Goal:
         return Goal(self.length_ratio, self.maximize, self.length_unit)
 
-    @property
-    def configs(self) -> list[str]:
-        return [self.model] if isinstance(self.model, str) else self.model
+    def configs(self, direction: str) -> list[str]:
+        names = self.r2l_model if direction == "r2l" and self.r2l_model is not None else self.model
+        return [names] if isinstance(names, str) else names
 
     @property
     def sizes(self) -> list[int]:

@@ -18,7 +18,9 @@ from mmnmt.text.pairs import Pair
 _PART = 10_000  # pairs; a killed run loses one part at most
 
 
-def distilled_corpus(student: Student, teacher: Combination, set_up_worker: Task) -> Path:
+def distilled_corpus(
+    student: Student, subwords_from: Path, teacher: Combination, set_up_worker: Task
+) -> Path:
     """The student's prepared corpus. Its folder is the teacher's own, so another teacher starts afresh."""
     texts, folder = teacher.texts, teacher.out / "distilled" / teacher.folder.name
 
@@ -40,8 +42,9 @@ def distilled_corpus(student: Student, teacher: Combination, set_up_worker: Task
                 for target in found[: student.translations] + [reference] * student.references:
                     yield source, target
 
-    corpus = folder / f"corpus-{fingerprint(texts.corpus.name, student.translations, student.references)}"
-    return texts.prepare_pairs(pairs(), corpus, text=read_pipeline(texts.corpus))
+    name = subwords_from.relative_to(texts.corpus.parent).as_posix()
+    corpus = folder / f"corpus-{fingerprint(name, student.translations, student.references)}"
+    return texts.prepare_pairs(pairs(), corpus, text=read_pipeline(subwords_from))
 
 
 def _translate(teacher: Combination, first_line: int, pairs: list[Pair], path: Path) -> None:

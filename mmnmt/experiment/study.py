@@ -9,7 +9,7 @@ from typing import Any
 from mmnmt.errors import UserError, require_range
 from mmnmt.experiment import training
 from mmnmt.experiment.gpus import Task, spread_over_gpus
-from mmnmt.experiment.members import Member, plan_members
+from mmnmt.experiment.members import Member, plan_members, start_and_corpus
 from mmnmt.experiment.settings import Settings
 from mmnmt.experiment.store import fingerprint, remembered, write_json
 from mmnmt.experiment.student import distilled_corpus
@@ -40,15 +40,20 @@ def run_study(settings: Settings, beside_config: Path, out: Path, set_up_worker:
     texts, members = _plan(settings, beside_config, out)
     training.train(members, settings.parallel)
     combinations = plan_systems(members, settings, texts, out)
-    unmeasured = [combination for combination in combinations if not combination.test_scores.exists()]
-    # The largest first, so that all GPUs end together.
-    spread_over_gpus((combination.measure for combination in reversed(unmeasured)), set_up_worker)
-    systems = [combination.measure() for combination in combinations]
+    systems = _measure(combinations, set_up_worker)
+    # The largest reranker goes on step by step, and keeps a step only if that gains on dev.
+    leader = max(combinations[::-1], key=lambda system: (system.reranks, len(system.members)))
+    steps = [Combination.pooled] if settings.pool is None else []
+    for step in steps + ([] if settings.maximize else [Combination.with_tuned_weights]):
+        combinations.append(step(leader))
+        systems += _measure(combinations[-1:], set_up_worker)
+        leader = max(leader, combinations[-1], key=lambda system: system.measure()["dev_bleu"])
     best = max(systems, key=lambda system: system["dev_bleu"])  # on a tie, the fewest models
     students = []
     if own := settings.student:
-        corpus = distilled_corpus(own, combinations[systems.index(best)], set_up_worker)
-        student = Member(settings, "student", 0, own.model, [own.fit], corpus, beside_config, out)
+        start, corpus = start_and_corpus(own.model, settings, texts, beside_config, out)
+        corpus = distilled_corpus(own, corpus, combinations[systems.index(best)], set_up_worker)
+        student = Member(settings, "student", 0, own.model, [own.fit], corpus, beside_config, out, start)
         training.train([student], 1)
         members.append(student)
         plain = Combination("student", "student", [student], settings, texts, out)
@@ -93,6 +98,13 @@ def run_study(settings: Settings, beside_config: Path, out: Path, set_up_worker:
     return results
 
 
+def _measure(combinations: list[Combination], set_up_worker: Task) -> list[dict[str, Any]]:
+    unmeasured = [combination for combination in combinations if not combination.test_scores.exists()]
+    # The largest first, so that all GPUs end together.
+    spread_over_gpus((combination.measure for combination in reversed(unmeasured)), set_up_worker)
+    return [combination.measure() for combination in combinations]
+
+
 def _command(system: dict[str, Any], out: Path) -> str:
     return shlex.join(["mmnmt", "predict", "--config", str(out / system["system_file"])])
 
@@ -103,4 +115,6 @@ def _plan(settings: Settings, beside_config: Path, out: Path) -> tuple[Texts, li
             raise UserError(f"{path} exists and is not an experiment's: name a new folder with --out")
     (out / "members").mkdir(parents=True, exist_ok=True)
     texts = Texts(settings.corpus, beside_config, out)
+    if settings.student:  # a model that cannot be had is refused before the training
+        start_and_corpus(settings.student.model, settings, texts, beside_config, out)
     return texts, plan_members(settings, texts, beside_config, out)

@@ -2,8 +2,8 @@
 
 import re
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -26,7 +26,7 @@ class Combination:
     """Some members as one system. torch is imported only if something about it is not yet measured."""
 
     name: str
-    kind: str  # l2r, r2l, rerank, reverse (reranking with target-to-source models too) or student
+    kind: str  # l2r, r2l, student, rerank, or a step on from that: reverse, pooled or tuned
     members: Sequence[Member]
     settings: Settings
     texts: Texts
@@ -58,6 +58,14 @@ class Combination:
             "translations": translations.relative_to(self.out).as_posix(),
         }
 
+    def pooled(self) -> "Combination":
+        settings = replace(self.settings, pool=True)
+        return replace(self, name=f"{self.name}, pooled", kind="pooled", settings=settings)
+
+    def with_tuned_weights(self) -> "Combination":
+        settings = replace(self.settings, maximize="bleu")
+        return replace(self, name=f"{self.name}, tuned weights", kind="tuned", settings=settings)
+
     @without_line_notices()
     def score_on_dev(self, word_penalty: float) -> dict[str, float]:
         """BLEU and length ratio."""
@@ -85,12 +93,12 @@ class Combination:
         )
 
     @property
-    def _reranks(self) -> bool:
-        return self.kind in ("rerank", "reverse")
+    def reranks(self) -> bool:
+        return any(member.kind != self.members[0].kind for member in self.members)
 
     @property
     def _decoder_options(self) -> dict[str, Any]:
-        return {"pool": True} if self.settings.pool and self._reranks else {}
+        return {"pool": True} if self.settings.pool and self.reranks else {}
 
     def _fingerprint(self, setting: Mapping[str, Any]) -> str:
         weights = [member.checksum for member in self.members]
@@ -106,7 +114,7 @@ class Combination:
         options = {
             "fast": self.settings.fast,
             "plugins": relative_to([*map(Path, self.settings.plugins)], path),
-            "source_lang": self.kind == "reverse" and self.settings.corpus.source_lang,
+            "source_lang": self.members[-1].kind == "reverse" and self.settings.corpus.source_lang,
         }
         write_text(path, format_system(translator, tuned, path, {k: v for k, v in options.items() if v}))
         log.info(f"{self.name}: {tuned.describe(self.settings.goal)}")
@@ -127,9 +135,9 @@ class Combination:
         write_text(path, "".join(line + "\n" for line in translations))
         scores = asdict(test.evaluator().score(translations))
         del scores["paper_bleu"]
-        if self._reranks:
+        if self.reranks:
             scores["changes"] = reranking_changes(test, lists, tuned["word_penalty"])
-        bleu = AdditiveScore("bleu", test.references, translator.system.models[0].text.target)
+        bleu = AdditiveScore("bleu", test.references, translator.decoder.target(translator.system))
         oracle = bleu.oracle([[entry.text for entry in entries] for entries in lists])
         return {**scores, "oracle_bleu": oracle, "sentences_per_second": len(lists) / seconds}
 
@@ -139,11 +147,26 @@ def plan_systems(members: Sequence[Member], settings: Settings, texts: Texts, ou
     combine, sizes = partial(Combination, settings=settings, texts=texts, out=out), settings.sizes
     l2r, r2l, reverse = ([m for m in members if m.kind == kind] for kind in ("l2r", "r2l", "reverse"))
     systems = [combine(member.name, member.kind, [member]) for member in l2r + r2l]
-    for size in sorted({*sizes, *(2 * size for size in sizes if 2 * size <= len(l2r))} - {1}):
-        for direction, own in ("l2r", l2r), ("r2l", r2l):
-            systems.append(combine(f"{direction} ensemble of {size}", direction, own[:size]))
-    systems += [combine(f"reranking {size} + {size}", "rerank", members[: 2 * size]) for size in sizes]
+    for direction, own in ("l2r", l2r), ("r2l", r2l):
+        systems += [combine(name, direction, group) for name, group in _ensembles(own, sizes)]
+    pretrained = [member for member in members if member.is_pretrained]
+    rerankers = {f"reranking {size} + {size}": members[: 2 * size] for size in sizes}
+    has_both_directions = len({member.kind for member in pretrained}) == 2
+    if has_both_directions and pretrained not in rerankers.values() and len(pretrained) < 2 * sizes[-1]:
+        rerankers["reranking, pretrained alone"] = pretrained
+    systems += [combine(name, "rerank", own) for name, own in rerankers.items()]
     if reverse:
-        largest = systems[-1]
-        systems.append(combine(f"{largest.name}, with reverse", "reverse", [*largest.members, *reverse]))
+        largest = f"reranking {sizes[-1]} + {sizes[-1]}"
+        systems.append(combine(f"{largest}, with reverse", "reverse", [*rerankers[largest], *reverse]))
     return sorted(systems, key=lambda system: len(system.members))
+
+
+def _ensembles(members: Sequence[Member], sizes: Sequence[int]) -> Iterator[tuple[str, list[Member]]]:
+    """Of one direction's members, by name. Only those with one vocabulary can form one."""
+    corpora = dict.fromkeys(member.corpus for member in members)
+    for corpus in corpora:
+        own = [member for member in members if member.corpus == corpus]
+        wanted = {*sizes, *(2 * size for size in sizes), *([len(own)] if len(corpora) > 1 else [])}
+        for size in sorted(size for size in wanted if 1 < size <= len(own)):
+            first = f" from {own[0].name}" if len(corpora) > 1 else ""
+            yield f"{own[0].kind} ensemble of {size}{first}", own[:size]

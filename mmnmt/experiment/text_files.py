@@ -1,5 +1,6 @@
 """An experiment's text: found, downloaded or generated, and then prepared."""
 
+import gzip
 import urllib.request
 from collections.abc import Iterable, Iterator
 from http.client import HTTPException
@@ -15,7 +16,7 @@ from mmnmt.data.prepare import prepare
 from mmnmt.demo.corpus import write_corpus
 from mmnmt.errors import MAX_LINE_SUBWORDS, UserError
 from mmnmt.evaluation.scores import Evaluator
-from mmnmt.experiment.settings import CorpusSettings
+from mmnmt.experiment.settings import CorpusSettings, Download
 from mmnmt.experiment.store import fingerprint, remembered, sha256
 from mmnmt.files import write_whole
 from mmnmt.log import log
@@ -48,7 +49,7 @@ class Texts:
         def locate(name: str) -> Path:
             download, path = settings.downloads.get(name), folder / name
             if download and not settings.folder:
-                path = _fetch(download.url, out / "downloads" / fingerprint(download.sha256) / path.name)
+                path = _fetch(download, out / "downloads" / fingerprint(download.sha256) / path.name)
             checksums[path] = sha256(path)
             if download and checksums[path] != download.sha256.lower():
                 if not settings.folder:
@@ -80,6 +81,14 @@ class Texts:
     def swapped_corpus(self) -> Path:
         """For target-to-source models. It has subwords of its own, since the two sides' text rules differ."""
         return self.prepare_pairs(self.training_pairs(), Path(f"{self.corpus}-swapped/corpus"), swap=True)
+
+    def corpus_for(self, checkpoint: Path) -> Path:
+        """In that model's subwords. Models with one tokenizer get one corpus."""
+        from mmnmt.checkpoint import read_text_pipeline
+
+        text = read_text_pipeline(checkpoint)
+        corpus = Path(f"{self.corpus}-{fingerprint(text.fingerprint)}/corpus")
+        return self.prepare_pairs(self.training_pairs(), corpus, text=text)
 
     def prepare_pairs(self, pairs: Iterable[Pair], corpus: Path, swap: bool = False, **more: Any) -> Path:
         """Another corpus with the same dev set and options. `pairs` is read only if it is not yet there."""
@@ -127,7 +136,8 @@ class Texts:
         return {"pairs": pairs, "warnings": warnings}
 
 
-def _fetch(url: str, path: Path) -> Path:
+def _fetch(download: Download, path: Path) -> Path:
+    url = download.url
     if path.exists():
         return path
     if not url.startswith(("https://", "http://")):
@@ -135,8 +145,8 @@ def _fetch(url: str, path: Path) -> Path:
     log.info(f"downloading {url}")
     try:
         with urllib.request.urlopen(url, timeout=60) as response, write_whole(path) as stream:
-            copyfileobj(response, stream)
-    except (OSError, HTTPException) as error:
+            copyfileobj(gzip.GzipFile(fileobj=response) if download.unpack else response, stream)
+    except (OSError, EOFError, HTTPException) as error:
         raise UserError(
             f"cannot download {url} ({error}): fetch it yourself, and give --corpus.folder"
         ) from None

@@ -186,7 +186,9 @@ class TransformerNetwork(Network):
         ]
 
     def _embed(self, tokens: Tensor, table: Tensor, positions: Tensor, learned: Any) -> Tensor:
-        settings, embedded = self.settings, functional.embedding(tokens, table)
+        # The output layer gives its table a dense gradient anyway, and these rows are added into that.
+        is_sparse = self.training and table.is_cpu and table is self.output.weight
+        settings, embedded = self.settings, functional.embedding(tokens, table, sparse=is_sparse)
         scale = settings.width**0.5 if settings.scale_embeddings else 1
         if settings.positions == "relative":
             return embedded * scale

@@ -1,5 +1,6 @@
 """Opening a model by its Hugging Face name or its folder. No code from it is ever run."""
 
+import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -21,6 +22,9 @@ def opening(name: str) -> Iterator[Any]:
         raise UserError(f"{name} is not a folder: name a model's folder, or its name on Hugging Face")
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()
+    has_bars = transformers.logging.is_progress_bar_enabled()
+    if not sys.stderr.isatty():  # they would fill a job's log
+        transformers.logging.disable_progress_bar()
     try:
         yield transformers
     except UserError:
@@ -30,6 +34,8 @@ def opening(name: str) -> Iterator[Any]:
         raise UserError(f"cannot load {name}: {cause}") from None
     finally:
         transformers.logging.set_verbosity(verbosity)
+        if has_bars:
+            transformers.logging.enable_progress_bar()
 
 
 def load_whole(kind: Any, name: str, **options: Any) -> Any:

@@ -12,7 +12,6 @@ from mmnmt.decoding import Hypothesis, Source
 from mmnmt.errors import UserError
 from mmnmt.pretrained import hub
 
-_REMEMBERED = 200_000  # texts. Tuning meets the same ones again and again
 _BATCH_SIZE = 16
 
 
@@ -27,19 +26,17 @@ class LanguageModel:
                 raise UserError(f"{name} is no causal language model: make it a member with `mmnmt import`")
             self._tokenizer = hub.load_tokenizer(transformers, name)
             self._model: Any = hub.load_whole(transformers.AutoModelForCausalLM, name).to(device)
-        self._known: dict[str, float] = {}
-        self._in_use = threading.Lock()
+        self._in_use = threading.Lock()  # transformers' tokenizers are not made for threads
 
     def score(self, sources: Sequence[Source], lists: Sequence[Sequence[Hypothesis]]) -> list[list[float]]:
+        texts = sorted({entry.text for entries in lists for entry in entries})
         with self._in_use:
-            if len(self._known) > _REMEMBERED:
-                self._known.clear()
-            if new := sorted({entry.text for entries in lists for entry in entries} - self._known.keys()):
-                ids = self._encode(new)
-                for rows in sorted_batches(list(map(len, ids)), _BATCH_SIZE):
-                    scores = self._log_probabilities([ids[row] for row in rows])
-                    self._known.update(zip((new[row] for row in rows), scores, strict=True))
-            return [[self._known[entry.text] for entry in entries] for entries in lists]
+            ids = self._encode(texts)
+        scores: dict[str, float] = {}
+        for rows in sorted_batches(list(map(len, ids)), _BATCH_SIZE):
+            found = self._log_probabilities([ids[row] for row in rows])
+            scores.update(zip((texts[row] for row in rows), found, strict=True))
+        return [[scores[entry.text] for entry in entries] for entries in lists]
 
     def _encode(self, texts: Sequence[str]) -> list[list[int]]:
         tokenizer, limit = self._tokenizer, getattr(self._model.config, "max_position_embeddings", 10**6)

@@ -51,16 +51,15 @@ class FastAttention(Attention):
             with _CHANGING_SETTINGS, sdpa_kernel(_ATTENTION_BACKENDS):
                 return super().attend(queries, keys, values, mask)
         # torch's fused kernel is made for long sequences, and its bfloat16 form is seven times slower here.
-        with torch.autocast("cpu", enabled=False):
-            queries, keys, values = queries.float() * queries.shape[3] ** -0.5, keys.float(), values.float()
-            # In a step's self-attention, thousands of tiny products cost more than plain sums.
-            if queries.shape[2] == 1 and (mask is None or (mask.ndim == 4 and len(mask) == 1)):
-                queries, keys, values = (part.permute(2, 0, 1, 3) for part in (queries, keys, values))
-                scores = (keys * queries).sum(dim=3)  # (T, N, A)
-                weights = (scores if mask is None else scores + mask[:, :, 0].permute(2, 0, 1)).softmax(dim=0)
-                return (values * weights[..., None]).sum(dim=0)[:, :, None]
-            scores = keys @ queries.mT  # keys first: softmax is slow along a short last axis
-            return (scores if mask is None else scores + mask.mT).softmax(dim=2).mT @ values
+        scale = queries.shape[3] ** -0.5
+        # In a step's self-attention, thousands of tiny products cost more than plain sums.
+        if queries.shape[2] == 1 and (mask is None or (mask.ndim == 4 and len(mask) == 1)):
+            queries, keys, values = (part.permute(2, 0, 1, 3).float() for part in (queries, keys, values))
+            scores = (keys * (queries * scale)).sum(dim=3)  # (T, N, A)
+            weights = (scores if mask is None else scores + mask[:, :, 0].permute(2, 0, 1)).softmax(dim=0)
+            return (values * weights[..., None]).sum(dim=0)[:, :, None]
+        scores = (keys @ queries.mT).float() * scale  # keys first: softmax is slow along a short last axis
+        return (scores if mask is None else scores + mask.mT).softmax(dim=2).mT @ values
 
 
 class Float32Lstm(nn.LSTM):

@@ -7,6 +7,7 @@ import torch
 
 from mmnmt.errors import require_range
 from mmnmt.networks.contract import Network
+from mmnmt.networks.transformer import TransformerNetwork
 from mmnmt.training import muon
 
 _BETAS = 0.9, 0.98
@@ -15,7 +16,7 @@ _BETAS = 0.9, 0.98
 class Optimizer(ABC):
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            require_range(name, value, 0)
+            require_range(name, value or 0, 0)
 
     @abstractmethod
     def build(self, network: Network) -> torch.optim.Optimizer: ...
@@ -33,15 +34,26 @@ class Sgd(Optimizer):
 
 @dataclass(frozen=True)
 class AdamW(Optimizer):
-    """Adam with decoupled weight decay."""
+    """Adam with decoupled weight decay.
 
-    rate: float = 0.001
+    Args:
+        rate: null takes the usual one for fine-tuning the network's family.
+    """
+
+    rate: float | None = 0.001
     weight_decay: float = 0.01
 
     def build(self, network: Network) -> torch.optim.Optimizer:
+        rate = _finetuning_rate(network) if self.rate is None else self.rate
         return torch.optim.AdamW(
-            network.parameters(), self.rate, _BETAS, weight_decay=self.weight_decay, fused=True
+            network.parameters(), rate, _BETAS, weight_decay=self.weight_decay, fused=True
         )
+
+
+def _finetuning_rate(network: Network) -> float:
+    """Adam's steps do not scale with the weights, and T5's are some ten times as large as other families'."""
+    is_t5 = isinstance(network, TransformerNetwork) and network.settings.positions == "relative"
+    return 0.001 if is_t5 else 0.0001
 
 
 @dataclass(frozen=True)

@@ -14,13 +14,15 @@ TOLERANCE = 0.002
 _STEP = 0.01  # between the penalties that are tried
 
 
-def find_word_penalty(ratio_at: Callable[[float], float], wanted: float) -> tuple[float, str | None]:
+def find_word_penalty(
+    ratio_at: Callable[[float], float], wanted: float, tolerance: float = TOLERANCE
+) -> tuple[float, str | None]:
     """A penalty that `ratio_at` was called with and, if it is only the nearest, why. By regula falsi."""
     ratios: dict[float, float] = {}
     penalty: float | None = 0.5
     while penalty is not None:
         ratios[penalty] = ratio_at(penalty)
-        if abs(ratios[penalty] - wanted) <= TOLERANCE:
+        if abs(ratios[penalty] - wanted) <= tolerance:
             return penalty, None
         penalty = _next_penalty(ratios, wanted)
     nearest = min(ratios, key=lambda penalty: (abs(ratios[penalty] - wanted), penalty))

@@ -8,13 +8,14 @@ from mmnmt.errors import UserError, require_range
 from mmnmt.evaluation.scores import AdditiveScore, MetricName
 from mmnmt.log import log
 from mmnmt.text.tokenizer import Tokenizer
-from mmnmt.tuning.length_ratio import DEFAULT_RATIOS, LengthUnit, find_word_penalty
+from mmnmt.tuning.length_ratio import DEFAULT_RATIOS, TOLERANCE, LengthUnit, find_word_penalty
 from mmnmt.tuning.mert import CandidatePool, Setting
 
 if TYPE_CHECKING:
     from mmnmt.decoding import Hypothesis
 
 _MERT_ROUNDS = 3
+_STARTING_TOLERANCE = 0.02  # of the length ratio, where that is only the start for maximising
 
 
 @dataclass(frozen=True)
@@ -93,7 +94,8 @@ def tune(
         trial = run(Setting(word_penalty, weights))
         return trial.length_ratio if goal.length_unit == "words" else trial.subword_ratio
 
-    word_penalty, shortfall = find_word_penalty(ratio_at, goal.ratio)
+    tolerance = _STARTING_TOLERANCE if goal.maximize else TOLERANCE
+    word_penalty, shortfall = find_word_penalty(ratio_at, goal.ratio, tolerance)
     if not goal.maximize:
         if shortfall:
             log.warning(shortfall)
