@@ -70,6 +70,7 @@ class Translator:
         source_lang: str | None = None,
         stack: bool | None = None,
         language_model: str | None = None,
+        compile: bool = False,
     ) -> "Translator":
         """Load one or more checkpoints, of either direction and in any order.
 
@@ -92,6 +93,7 @@ class Translator:
             source_lang: The source's language. Needed only with target-to-source models, which rescore.
             stack: Run an ensemble's members of one shape as one network. By default, except on a CPU.
             language_model: A causal model to rerank with, as the feature lm: a Hugging Face name or a folder.
+            compile: Run each network's step as compiled code. The first use of a shape of model builds it.
         """
         members = load_models([models] if isinstance(models, str | Path) else list(models))
         for model, times in Counter(members).items():
@@ -104,7 +106,7 @@ class Translator:
             members,
             [1.0] * len(members) if weights is None else list(weights),
             LengthScore(word_penalty or 0.0, length_normalization),
-            Execution(_find_device(device), batch_size, fast, precision, prune, shortlist, stack),
+            Execution(_find_device(device), batch_size, fast, precision, prune, shortlist, stack, compile),
             averaging,
             secrets.randbits(32) if seed is None else seed % 2**63,
             source_lang,

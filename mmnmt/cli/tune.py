@@ -72,7 +72,8 @@ class Command(SystemCLI):
     def _settings(self) -> dict[str, Any]:
         """Whatever else changes the search, since the penalty holds for this search only."""
         options = self.config
-        names = [name for name in self.load_options if name not in ("word_penalty", "length_normalization")]
+        left_out = "word_penalty", "length_normalization", "compile"  # the last is a matter of the machine
+        names = [name for name in self.load_options if name not in left_out]
         settings = {name: options[name] for name in names if options[name] != self.parser.get_default(name)}
         if options.language_model and Path(options.language_model).is_dir():
             (folder,) = relative_to([Path(options.language_model)], options.out)

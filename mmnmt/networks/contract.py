@@ -38,14 +38,19 @@ class Selection(NamedTuple):
 
     def to_grid(self, by_row: Tensor) -> Tensor:
         """(N, X) -> (B, K, X), so that a sentence's hypotheses can share one copy of its source."""
-        if len(by_row) < self.rows.numel():
+        if not self._is_full:
             by_row = by_row.index_select(0, self.rows.flatten())
         return by_row.unflatten(0, self.rows.shape)
 
     def to_rows(self, grid: Tensor) -> Tensor:
         """(B, K, X) -> (N, X)"""
         by_slot = grid.flatten(0, 1)
-        return by_slot if len(by_slot) == len(self.slots) else by_slot.index_select(0, self.slots)
+        return by_slot if self._is_full else by_slot.index_select(0, self.slots)
+
+    @property
+    def _is_full(self) -> bool:
+        """Whether rows and slots are the same. A compiled step cannot tell, since it serves every size."""
+        return not torch.compiler.is_compiling() and len(self.slots) == self.rows.numel()
 
 
 def to_device(array: np.ndarray, device: torch.device) -> Tensor:
@@ -58,7 +63,7 @@ class State(Protocol):
     """What a network remembers about some prefixes. The caller owns it and never looks inside."""
 
     def select(self, selection: Selection) -> Self:
-        """The state for the next step. Whatever changes size is allocated here, and not in the step."""
+        """The state for the next step, after which this one is spent. Whatever grows is allocated here."""
 
 
 class Network(nn.Module, ABC):

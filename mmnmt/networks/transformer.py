@@ -22,6 +22,7 @@ _ACTIVATIONS: dict[str, Any] = {
     "gelu_tanh": partial(functional.gelu, approximate="tanh"),
     "silu": functional.silu,
 }
+_FIRST_ROWS = 256  # of a cache, which then doubles as it fills
 
 
 @register("transformer")
@@ -104,18 +105,23 @@ class TransformerState(NamedTuple):
     # By sentence. All of a sentence's hypotheses read the same copy.
     memory: list[Tensor]  # (B, 2, A, S, H) a layer: the source's keys and values
     padding: Tensor  # (B, 1, 1, S), 0 or -inf
-    # By hypothesis. Time comes first, so that one copy both picks the parents and makes room for a step.
-    caches: list[Tensor]  # (T, N, 2 A H) a layer: the prefix's keys and values
+    # By hypothesis. A token's keys and values are never moved: its descendants point to them.
+    caches: list[Tensor]  # (R, 2 A H) a layer: one row for each token of any hypothesis so far
+    ancestors: Tensor  # (T, N) the cache's rows that make up each prefix
+    written: int = 0  # rows of the cache
     selection: Selection | None = None  # None in training, where each sentence has one row
 
     def select(self, selection: Selection) -> "TransformerState":
-        caches = [
-            cache.new_empty(len(cache) + 1, len(selection.parents), cache.shape[2]) for cache in self.caches
-        ]
-        for old, new in zip(self.caches, caches, strict=True):
-            torch.index_select(old, 1, selection.parents, out=new[:-1])  # the step fills the last position
-        memory = list(map(selection.remaining, self.memory))
-        return TransformerState(memory, selection.remaining(self.padding), caches, selection)
+        caches, written = self.caches, self.written + len(selection.parents)
+        if written > len(caches[0]):
+            caches = [old.new_empty(2 * written + _FIRST_ROWS, old.shape[1]) for old in self.caches]
+            torch._foreach_copy_(
+                [new[: self.written] for new in caches], [old[: self.written] for old in self.caches]
+            )
+        new_rows = torch.arange(self.written, written, device=self.ancestors.device)  # which the step fills
+        ancestors = torch.cat([self.ancestors.index_select(1, selection.parents), new_rows[None]])
+        memory, padding = list(map(selection.remaining, self.memory)), selection.remaining(self.padding)
+        return TransformerState(memory, padding, caches, ancestors, written, selection)
 
 
 class TransformerNetwork(Network):
@@ -159,13 +165,13 @@ class TransformerNetwork(Network):
             states = layer(states, bias)
         states = self.source_norm(states)
         memory = [_by_head(project(states), self.settings.heads).contiguous() for project in self.to_memory]
-        caches = [states.new_empty(0, len(states), 2 * self.settings.attention_width) for _ in memory]
-        return TransformerState(memory, padding, caches)
+        caches = [states.new_empty(0, 2 * self.settings.attention_width) for _ in memory]
+        return TransformerState(memory, padding, caches, source.new_empty(0, len(source)))
 
     def advance(self, tokens: Tensor, state: TransformerState) -> tuple[Tensor, TransformerState]:
-        length = len(state.caches[0]) if state.selection else tokens.shape[1]
+        length = len(state.ancestors) if state.selection else tokens.shape[1]
         prefix = torch.arange(length, device=tokens.device)
-        positions = prefix[-tokens.shape[1] :]
+        positions = prefix[length - tokens.shape[1] :]
         states = self._embed(tokens, self.target_embedding, positions, self.target_positions)  # (N, T, D)
         states = self.dropout(self.target_embedding_norm(states))
         # One token at the end of its cache has no future to hide.
@@ -242,7 +248,7 @@ class DecoderLayer(_Layer):
         memory: Tensor,
         state: TransformerState,
     ) -> Tensor:
-        states = self.add(self.self_attention, states, bias, cache)
+        states = self.add(self.self_attention, states, bias, cache, state.ancestors)
         states = self.add(self.cross_attention, states, memory, state.padding, state.selection)
         return self.add(self.feed_forward, states)
 
@@ -268,11 +274,13 @@ class SelfAttention(nn.Module):
         self.to_qkv = nn.Linear(settings.width, 3 * self.inner, settings.bias)
         self.out = nn.Linear(self.inner, settings.width, settings.bias)
 
-    def forward(self, states: Tensor, bias: Tensor | None, cache: Tensor | None = None) -> Tensor:
+    def forward(
+        self, states: Tensor, bias: Tensor | None, cache: Tensor | None = None, ancestors: Any = None
+    ) -> Tensor:
         queries, keys_and_values = self.to_qkv(states).split([self.inner, 2 * self.inner], dim=2)
         if cache is not None:
-            cache[-1] = keys_and_values[:, 0]
-            keys_and_values = cache.transpose(0, 1)  # (N, T, 2 A H), the whole prefix's
+            cache.index_copy_(0, ancestors[-1], keys_and_values[:, 0].to(cache.dtype))
+            keys_and_values = functional.embedding(ancestors, cache).transpose(0, 1)  # (N, T, 2 A H)
         return self.out(self.attention(queries, _by_head(keys_and_values, self.heads), bias))
 
 

@@ -35,11 +35,16 @@ class Execution:
     prune: float | None = None
     shortlist: bool | None = None
     stack: bool | None = None
+    compile: bool = False
     shared: bool = False  # every process of the group makes the same calls, and does a part of each
 
     def __post_init__(self) -> None:
         require_range("batch_size", self.batch_size, 1, 100_000)
         require_range("prune", self.prune or 0, 0)
+        if self.compile and self.device.type != "cpu":
+            raise UserError(
+                f"--compile builds for a CPU, not for {self.device}: leave it out, or give --device cpu"
+            )
         if self.precision not in (None, *get_args(Precision)):
             raise UserError(
                 f"precision must be one of {', '.join(get_args(Precision))}, got {self.precision!r}"
@@ -50,17 +55,18 @@ class Execution:
         return self.fast if self.shortlist is None else self.shortlist
 
     @property
-    def weight_format(self) -> tuple[Precision, bool, torch.device]:
+    def weight_format(self) -> tuple[Precision, bool, torch.device, bool]:
         """All that `prepare` depends on."""
-        precision = self.precision or (fastest_precision(self.device) if self.fast else "float32")
-        return precision, self.uses_shortlist, self.device
+        precision = self.precision or (
+            fastest_precision(self.device, self.compile) if self.fast else "float32"
+        )
+        return precision, self.uses_shortlist, self.device, self.compile
 
     @property
     def stacks_members(self) -> bool:
         """A CPU pays for arithmetic and not for launches, and has faster layers than stacked ones."""
-        return (self.device.type != "cpu" if self.stack is None else self.stack) and self.weight_format[
-            0
-        ] != "int8"
+        is_wanted = self.device.type != "cpu" if self.stack is None else self.stack
+        return is_wanted and self.weight_format[0] != "int8" and not self.compile
 
     def prepare(self, networks: Sequence[Network]) -> Network:
         """Make one fresh network ready to decode, and for nothing else. Several become one stack."""
@@ -68,6 +74,10 @@ class Execution:
         if others:
             return accelerate(stack([first, *others], self.device, getattr(torch, self.weight_format[0])))
         pack(accelerate(first.to(self.device)), *self.weight_format)
+        if self.compile:
+            from mmnmt.runtime.compiled import CompiledNetwork
+
+            return CompiledNetwork(first)
         return first
 
     @property

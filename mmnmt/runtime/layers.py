@@ -23,9 +23,14 @@ _CHANGING_SETTINGS = threading.Lock()
 _ATTENTION_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
+def _is_eager_cpu(values: Tensor) -> bool:
+    """A compiler fuses the plain form, and cannot follow sizes that depend on values."""
+    return values.is_cpu and not torch.compiler.is_compiling()
+
+
 class FastTanh(nn.Tanh):
     def forward(self, values: Tensor) -> Tensor:
-        if not values.is_cpu or values.dtype != torch.float32:
+        if not _is_eager_cpu(values) or values.dtype != torch.float32:
             return values.tanh()
         # 2 sigmoid(2x) - 1: torch vectorises sigmoid itself, but leaves tanh to MKL.
         return torch.add(_MINUS_ONE, (values + values).sigmoid_(), alpha=2)
@@ -52,12 +57,17 @@ class FastAttention(Attention):
                 return super().attend(queries, keys, values, mask)
         # torch's fused kernel is made for long sequences, and its bfloat16 form is seven times slower here.
         scale = queries.shape[3] ** -0.5
+        if torch.compiler.is_compiling():  # it makes loops of these sums, with no product held in memory
+            scores = (queries[:, :, :, None] * keys[:, :, None]).sum(dim=4) * scale  # (N, A, T, S)
+            weights = (scores if mask is None else scores + mask).softmax(dim=3)
+            return (weights[..., None] * values[:, :, None]).sum(dim=3)
         # In a step's self-attention, thousands of tiny products cost more than plain sums.
         if queries.shape[2] == 1 and (mask is None or (mask.ndim == 4 and len(mask) == 1)):
             queries, keys, values = (part.permute(2, 0, 1, 3).float() for part in (queries, keys, values))
             scores = (keys * (queries * scale)).sum(dim=3)  # (T, N, A)
             weights = (scores if mask is None else scores + mask[:, :, 0].permute(2, 0, 1)).softmax(dim=0)
             return (values * weights[..., None]).sum(dim=0)[:, :, None]
+        keys, values = keys.to(queries.dtype), values.to(queries.dtype)
         scores = (keys @ queries.mT).float() * scale  # keys first: softmax is slow along a short last axis
         return (scores if mask is None else scores + mask.mT).softmax(dim=2).mT @ values
 
@@ -105,13 +115,13 @@ class FastLstmNetwork(LstmNetwork):
         return states, hidden, cells
 
     def token_gates(self, tokens: Tensor) -> Tensor:
-        if not tokens.is_cpu or (self.training and self.embedding_dropout.p):
+        if not _is_eager_cpu(tokens) or (self.training and self.embedding_dropout.p):
             return super().token_gates(tokens)
         distinct, places = tokens.unique(return_inverse=True)
         return functional.embedding(places, super().token_gates(distinct))
 
     def recurrent_gates(self, before: list[Tensor], state: LstmState) -> list[Tensor]:
-        if state.selection is None or not before[0].is_cpu:
+        if state.selection is None or not _is_eager_cpu(before[0]):
             return super().recurrent_gates(before, state)
         # Hypotheses with one parent have the same step before.
         parents = state.selection.parents.numpy()
@@ -122,7 +132,7 @@ class FastLstmNetwork(LstmNetwork):
         return [rows.index_select(0, places) for rows in gates]
 
     def cell(self, from_below: Tensor, from_before: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
-        if torch.is_grad_enabled() or not cell.is_cpu or from_before.dtype != torch.float32:
+        if torch.is_grad_enabled() or not _is_eager_cpu(cell) or from_before.dtype != torch.float32:
             return super().cell(from_below, from_before, cell)
         # In place, with one sigmoid for all four gates: tanh(g) = 2 σ(2g) - 1.
         input_gate, forget_gate, candidate, output_gate = from_before.add_(from_below).chunk(4, dim=1)

@@ -25,13 +25,19 @@ def has_int8(device: torch.device) -> bool:
     return device.type == "cpu" and is_x86
 
 
-def fastest_precision(device: torch.device) -> Precision:
-    if has_int8(device) and works(int8_linear):
+def fastest_precision(device: torch.device, compiled: bool = False) -> Precision:
+    if has_int8(device) and (_has_int8_product() if compiled else works(int8_linear)):
         return "int8"
     return "bfloat16" if has_bfloat16(device) else "float32"
 
 
-def pack(network: Network, precision: Precision, keep_output_rows: bool, device: torch.device) -> None:
+def pack(
+    network: Network,
+    precision: Precision,
+    keep_output_rows: bool,
+    device: torch.device,
+    compiled: bool = False,
+) -> None:
     """Replace every `nn.Linear`. The network can then no longer be trained, moved or saved.
 
     A shortlist needs `keep_output_rows`, since rows cannot be picked out of a packed matrix.
@@ -46,12 +52,14 @@ def pack(network: Network, precision: Precision, keep_output_rows: bool, device:
             packed: PackedLinear
             # Measuring a narrow layer's inputs costs more than int8 saves over bfloat16.
             is_narrow = layer not in bounds and layer.weight.numel() < 2**17 and has_bfloat16(device)
-            if precision == "int8" and not is_narrow:
+            if precision == "int8" and (compiled or not is_narrow):  # a compiler fuses the measuring away
                 packed = Int8Linear.quantize(layer.weight, bias, bounds.get(layer))
             else:
                 dtype = torch.float32 if precision == "float32" else torch.bfloat16
                 packed = FloatLinear(layer.weight.to(dtype), bias.to(dtype))
-            packed.pack(keep_rows=keep_output_rows and layer is network.output)
+            # Plain int8 rows need no kernel for each shape. Only the widest layer gains by reordering them.
+            if layer is network.output or not (isinstance(packed, Int8Linear) and compiled):
+                packed.pack(keep_rows=keep_output_rows and layer is network.output)
             network.set_submodule(name, packed)
 
 
@@ -72,7 +80,7 @@ class PackedLinear(nn.Module, ABC):
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs if inputs.ndim == 2 else inputs.flatten(0, -2)
         count = len(rows)
-        if rows.is_cpu and (spare := _spare_rows(count)):
+        if rows.is_cpu and not torch.compiler.is_compiling() and (spare := spare_rows(count)):
             outputs = self._apply_to(functional.pad(rows, (0, 0, 0, spare)))[:count]
         else:
             outputs = self._apply_to(rows)
@@ -108,7 +116,7 @@ class PackedLinear(nn.Module, ABC):
     def _apply_to(self, rows: Tensor) -> Tensor: ...
 
 
-def _spare_rows(count: int) -> int:
+def spare_rows(count: int) -> int:
     """oneDNN compiles a kernel for each new shape, at a millisecond or two, so row counts are rounded up."""
     return -count % (2 if count <= 10 else max(8, 1 << (count.bit_length() - 4))) if count > 1 else 0
 
@@ -136,9 +144,12 @@ class FloatLinear(PackedLinear):
 class Int8Linear(PackedLinear):
     """Weights have a scale for each row. Inputs have a fixed scale or their own, and never their batch's."""
 
-    def __init__(self, weight: Tensor, bias: Tensor, scales: Tensor, input_bound: float | None) -> None:
+    def __init__(
+        self, weight: Tensor, bias: Tensor, scales: Tensor, input_bound: float | Tensor | None
+    ) -> None:
         super().__init__(weight, bias)
-        self.scales, self.input_bound = scales, input_bound
+        self.scales = scales
+        self.input_bound = None if input_bound is None else torch.as_tensor(input_bound)
         self.zero_points = torch.zeros(len(scales), dtype=torch.int64)
         self.levels = _input_levels()
         self.offset = torch.tensor(self.levels + 1.5)  # the half makes truncation round
@@ -148,7 +159,7 @@ class Int8Linear(PackedLinear):
             self.unshift += bias
 
     @classmethod
-    def quantize(cls, weight: Tensor, bias: Tensor, input_bound: float | None) -> "Int8Linear":
+    def quantize(cls, weight: Tensor, bias: Tensor, input_bound: float | Tensor | None) -> "Int8Linear":
         steps = weight.abs().amax(dim=1).clamp(min=1e-12) / 127
         levels = (weight / steps[:, None]).round_().to(torch.int8)
         return cls(levels, bias, steps * (input_bound or 1) / _input_levels(), input_bound)
@@ -168,20 +179,22 @@ class Int8Linear(PackedLinear):
         return int8_reordered(weight) if works(int8_linear) else None
 
     def _apply_to(self, rows: Tensor) -> Tensor:
-        if self.input_bound:
-            return self._multiply(torch.add(self.offset, rows, alpha=self.levels / self.input_bound))
+        if self.input_bound is not None:
+            return self._multiply(torch.addcmul(self.offset, rows, self.levels / self.input_bound))
         bounds = rows.abs().amax(dim=1, keepdim=True).clamp_(min=1e-12)
         products = self._multiply(torch.addcmul(self.offset, rows, self.levels / bounds))
         return torch.addcmul(self.bias, products, bounds, out=products)
 
     def _multiply(self, shifted: Tensor) -> Tensor:
-        rows = shifted.to(torch.int16).to(torch.uint8)  # torch vectorises these two, and not the direct cast
+        # torch vectorises the cast by way of int16, and its compiler only the direct one.
+        rows = (shifted if torch.compiler.is_compiling() else shifted.to(torch.int16)).to(torch.uint8)
         if self.packed is not None:
             return int8_linear(rows, self.packed, self.scales, self.zero_points, self.unshift)
         assert self.rows is not None
         if _has_int8_product():
             sums = int8_product(rows, self.rows)
-            sums = sums.view(torch.float32).copy_(sums)  # in place, since fresh memory costs more than this
+            # In place, since fresh memory costs more than this.
+            sums = sums.float() if torch.compiler.is_compiling() else sums.view(torch.float32).copy_(sums)
         else:
             sums = product(rows.float(), self.rows.float())
         return torch.addcmul(self.unshift, sums, self.scales, out=sums)

@@ -10,7 +10,8 @@ from mmnmt.runtime.private_operators import onednn_linear, works
 
 
 def has_onednn(tensor: Tensor) -> bool:
-    return tensor.is_cpu and bool(torch.backends.mkldnn.enabled) and works(onednn_linear)
+    is_enabled = bool(torch.backends.mkldnn.enabled) or torch.compiler.is_compiling()  # tracing turns it off
+    return tensor.is_cpu and is_enabled and works(onednn_linear)
 
 
 @cache

@@ -1,0 +1,82 @@
+"""A function of tensors as a shared library, by torch.export and AOTInductor."""
+
+import builtins
+import os
+import shutil
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import torch
+from torch import Tensor, nn
+
+from mmnmt.errors import UserError
+from mmnmt.runtime.private_operators import onednn_linear, works
+
+Function = Callable[..., list[Tensor]]
+
+_OPTIONS = {
+    "cpp.threads": 1,  # each core has a batch of its own
+    "pattern_matcher": False,  # its fusions with products need constant weights
+    "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-adds
+}
+
+
+def require_compiler() -> None:
+    compiler = os.environ.get("CXX", "g++" if sys.platform == "linux" else "clang++")
+    if not shutil.which(compiler):
+        raise UserError(f"--compile needs a C++ compiler, and {compiler} is not here: install it, or set CXX")
+
+
+def trace(function: Function, one: Sequence[Tensor], other: Sequence[Tensor]) -> torch.export.ExportedProgram:
+    """A size is a symbol if it differs between the two examples of the inputs."""
+    symbols = tuple(
+        {axis: torch.export.Dim.DYNAMIC for axis in range(a.ndim) if a.shape[axis] != b.shape[axis]}
+        for a, b in zip(one, other, strict=True)
+    )
+    # Only sizes and types count, and oneDNN's layouts cannot be traced.
+    inputs = tuple(torch.empty(own.shape, dtype=own.dtype) for own in one)
+    with warnings.catch_warnings(action="ignore"), patch("builtins.len", _symbolic_len):
+        return torch.export.export(_AsModule(function), inputs, dynamic_shapes=(symbols,))
+
+
+def used_inputs(program: torch.export.ExportedProgram, count: int) -> list[int]:
+    """Among the last `count`."""
+    inputs = program.graph.find_nodes(op="placeholder")[-count:]
+    return [index for index, node in enumerate(inputs) if node.users]
+
+
+def build(program: torch.export.ExportedProgram, library: Path) -> None:
+    """The folder also gets the generated C++."""
+    options = _OPTIONS | {"aot_inductor.output_path": str(library)}
+    with warnings.catch_warnings(action="ignore"), _taking_packed_weights():
+        torch._inductor.aot_compile(program.module(), program.example_inputs[0], options=options)
+
+
+def _taking_packed_weights() -> AbstractContextManager[Any]:
+    """Inductor's own rule for oneDNN's linear layer wants constant weights. This one just calls oneDNN."""
+    from torch._inductor import ir, lowering, mkldnn_ir
+
+    if not works(onednn_linear):
+        return nullcontext()
+    operator = torch.ops.mkldnn._linear_pointwise.default
+    rule = {operator: lambda *given: ir.TensorBox.create(mkldnn_ir.LinearUnary.create(*given))}
+    return patch.dict(lowering.lowerings, rule)
+
+
+class _AsModule(nn.Module):
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, *tensors: Tensor) -> list[Tensor]:
+        return self.function(*tensors)
+
+
+def _symbolic_len(sized: Any, plain_len: Callable[[Any], int] = builtins.len) -> int:
+    """Python's own would turn a symbol into the example's size."""
+    return sized.shape[0] if isinstance(sized, Tensor) and sized.ndim else plain_len(sized)
