@@ -85,8 +85,8 @@ class Translator:
             fast: Turn on the best mix of the next three, which trade a little quality for speed.
             precision: Of the linear layers. float32 by default.
             prune: Drop hypotheses that are this many nats behind the best. 0, the default, drops none.
-            shortlist: Consider only the target subwords that go with the batch's source subwords.
-            batch_size: Sentences decoded together. Without a shortlist it changes speed, not results.
+            shortlist: Consider only the target subwords that go with the sentence's source subwords.
+            batch_size: Sentences decoded together. It changes speed, not results.
             seed: Seed for sampling. Drawn at random by default.
             device: A torch device. By default a GPU if there is one.
             split_sentences: Translate the sentences of a line of raw text apart, and join the results.

@@ -54,7 +54,10 @@ def test_int8_is_near_float32_and_a_row_does_not_depend_on_its_batch(bound, vnni
     layer.pack(keep_rows=True)
     assert ((layer(rows) - exact(rows)).abs() / rows.abs().amax(1, keepdim=True).clamp(min=1)).max() < 0.03
     torch.testing.assert_close(layer(rows[4:5]), layer(rows)[4:5])
-    whole, part = layer(rows[4:]), layer.subset(torch.tensor([0, 198, 199]))(rows[4:])
+    whole, part = (
+        layer(rows[4:]),
+        layer.shortlisted(torch.tensor([0, 198, 199]), torch.zeros(1, 0)).linear(rows[4:]),
+    )
     torch.testing.assert_close(part[:, 1:], whole[:, 198:], atol=1e-3, rtol=1e-4)
     torch.testing.assert_close(part[:, 0], whole[:, :198].mean(1) + np.log(198), atol=1e-2, rtol=0)
 
@@ -111,6 +114,26 @@ def test_a_shortlist_of_a_tenth_of_the_vocabulary_equals_enumeration_over_it(kin
     assert found == pytest.approx(expected, abs=1e-3)
 
 
+@pytest.mark.parametrize("options", [{"shortlist": True}, {"shortlist": True, "stack": True}, {"fast": True}])
+@pytest.mark.parametrize("kind", ["lstm", "transformer"])
+def test_a_shortlisted_line_does_not_depend_on_its_neighbours(kind, options):
+    text, draws = pipeline([f"w{index}" for index in range(1100)]), np.random.default_rng(0)
+    models, lines = random_members(kind, text, 2), ["w1 w2", "w3", "w4 w5 w6", "w7 w1"]
+    for model in models:
+        model.shortlist = Shortlist(np.arange(280), draws.integers(300, 1300, (len(text.source), 24)))
+    translator = Translator.load(models, Beam(beam_size=4, max_length=3), word_penalty=0, **options)
+    together = translator.n_best(lines, 4)
+    assert_close(together, [translator.n_best([line], 4)[0] for line in lines], 1e-3)
+    for line, entries in zip(lines, together, strict=True):
+        own = np.concatenate(
+            [m.shortlist.translations[text.source.encode([line])[0]].ravel() for m in models]
+        )
+        assert {token for entry in entries for token in entry.tokens} <= {*range(280), *own}
+    assert max(token for entries in together for entry in entries for token in entry.tokens) >= 300
+    scores = [translator.score([line], [target])[0] for line, target in zip(lines, lines[::-1], strict=True)]
+    assert translator.score(lines, lines[::-1]) == pytest.approx(scores, abs=1e-3)
+
+
 @pytest.mark.parametrize("decoder", ["bidirectional_rerank", "mbr"])
 def test_several_cores_decode_as_one_does(run, transformer, decoder, monkeypatch):
     models, workers, search = [run.l2r, run.r2l, transformer], set(), BeamSearch.run
@@ -137,8 +160,8 @@ def test_the_shortlist_finds_each_subwords_translation():
     target = draws.permuted((4002 - source).reshape(-1, 8), axis=1).ravel()
     shortlist = Shortlist.learn((source, target), (np.full(10_000, 8),) * 2, (4000, 4000))
     for subword in range(3, 4000, 7):
-        assert 4002 - subword in (allowed := shortlist.allowed(np.array([subword])))
-    assert len(set(allowed)) == 2048
+        assert 4002 - subword in {*shortlist.common, *shortlist.translations[subword]}
+    assert len(set(shortlist.common)) == 2048
 
 
 @needs_gpu

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 TRANSLATIONS = 24  # kept for each source subword
-SIZE = 2048  # of a batch's list, unless the next two need more
-_ALWAYS_COMMON = 640
-_ALWAYS_TRANSLATIONS = 12
+COMMON = 2048  # subwords that every sentence may write
+_NEVER_TRANSLATIONS = 640  # the most frequent, which occur with everything
 _SAMPLE = 500  # occurrences that speak for a source subword
 
 
@@ -26,10 +25,10 @@ class Shortlist:
         """Each argument holds the source's and the target's: all ids end to end, sentence lengths, sizes."""
         (source, target), (source_lengths, target_lengths) = ids, lengths
         frequencies = np.bincount(target, minlength=types[1])
-        common = np.argsort(-frequencies, kind="stable")[:SIZE]
+        common = np.argsort(-frequencies, kind="stable")[:COMMON]
         # Between raw counts, which favour frequent subwords, and mutual information, which favours rare ones.
         discounts = np.maximum(frequencies, 1) ** -0.2
-        discounts[common[:_ALWAYS_COMMON]] = 0
+        discounts[common[:_NEVER_TRANSLATIONS]] = 0
         source_ends, target_ends = np.cumsum(source_lengths), np.cumsum(target_lengths)
         by_type = np.argsort(source.astype(np.min_scalar_type(types[0])), kind="stable")
         groups = np.split(by_type, np.cumsum(np.bincount(source, minlength=types[0]))[:-1])
@@ -45,11 +44,3 @@ class Shortlist:
             best = seen[np.argsort(-counts * discounts[seen], kind="stable")[:TRANSLATIONS]]
             translations[subword, : len(best)] = best
         return cls(common.astype(np.int32), translations)
-
-    def allowed(self, source: np.ndarray) -> np.ndarray:
-        """The target ids for these source ids. In a large batch, sentences make up for each other."""
-        translations = self.translations[np.unique(source)].T  # every subword's best, then its second best
-        ranked = np.concatenate([self.common[:_ALWAYS_COMMON], translations.ravel(), self.common])
-        firsts = np.sort(np.unique(ranked, return_index=True)[1])
-        needed = np.searchsorted(firsts, _ALWAYS_COMMON + translations[:_ALWAYS_TRANSLATIONS].size)
-        return ranked[firsts[: max(int(needed), SIZE)]]

@@ -1,6 +1,6 @@
 """An ensemble at the level of text: it encodes, batches and minds the direction for search and scoring."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from typing import NamedTuple, TypeVar
@@ -144,7 +144,7 @@ class Team:
         run: Callable[[_Batch], list[Result]],
         needed_ids: Callable[[int], Iterable[int]] | None,
     ) -> list[Result]:
-        """A shortlist is the union over the batch and the members, with each row's `needed_ids`."""
+        """Without `needed_ids`, which a row's shortlist must hold, there is no shortlist."""
         execution, groups = self.execution, stacks(self.models, self.execution)
         tokenizers = [self.models[group[0]].text.source for group in groups]
         distinct = {tokenizer.fingerprint: tokenizer for tokenizer in tokenizers}
@@ -159,13 +159,9 @@ class Team:
 
         def start_and_run(rows: list[int]) -> list[Result]:
             ids = {key: [sentences[row] for row in rows] for key, sentences in encoded.items()}
-            wanted = None
+            columns = Columns(self.target)
             if needed_ids and execution.uses_shortlist and all(model.shortlist for model in self.models):
-                wanted = [np.fromiter(chain(*map(needed_ids, rows)), np.int64)]
-                for model in self.models:
-                    assert model.shortlist
-                    wanted.append(model.shortlist.allowed(np.concatenate(ids[model.text.source.fingerprint])))
-            columns = Columns(self.target, wanted)
+                columns = self._shortlisted(ids, map(needed_ids, rows))
             ensemble = Ensemble(columns.restrict(networks, execution.device), shares, self.averaging)
             padded = [_pad(ids[tokenizer.fingerprint], execution.device) for tokenizer in tokenizers]
             return run(_Batch(rows, [lengths[row] for row in rows], padded, ensemble, columns))
@@ -174,6 +170,24 @@ class Team:
         batches = list(sorted_batches(lengths, max(1, execution.batch_size * 16 // max(width, 16))))
         results = dict(zip(chain(*batches), chain(*execution.map(start_and_run, batches)), strict=True))
         return [results[row] for row in range(len(sources))]
+
+    def _shortlisted(
+        self, sources: Mapping[str, list[list[int]]], needed: Iterable[Iterable[int]]
+    ) -> Columns:
+        """A sentence's list is the union of the members'. `sources` are by their tokenizer's fingerprint."""
+        tables = [
+            (own.shortlist, sources[own.text.source.fingerprint]) for own in self.models if own.shortlist
+        ]
+        own = [
+            np.concatenate(
+                [
+                    np.fromiter(ids, np.int64),
+                    *(table.translations[source[row]].ravel() for table, source in tables),
+                ]
+            )
+            for row, ids in enumerate(needed)
+        ]
+        return Columns(self.target, np.concatenate([table.common for table, _ in tables]), own)
 
     def _network(self, group: Sequence[int]) -> Network:
         first, *others = (self.models[index] for index in group)

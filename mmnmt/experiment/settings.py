@@ -111,6 +111,7 @@ class Settings:
         pool: Whether every reranker ranks the union of both directions' lists. By default that is tried on
             the largest alone.
         fast: Decode as predict --fast does.
+        compile: Decode as predict --compile does.
         word_penalties: Where the word penalty figure is measured.
         parallel: Members to train at once. By default as many as have GPUs of their own, or one a core.
         student: Distil the best system into one model, as the last stage.
@@ -133,6 +134,7 @@ class Settings:
     maximize: MetricName | None = None
     pool: bool | None = None
     fast: bool = False
+    compile: bool = False
     word_penalties: list[float] = field(default_factory=lambda: [0, 0.25, 0.5, 0.75, 1, 1.25, 1.5, 2])
     parallel: int | None = None
     student: Student | None = None

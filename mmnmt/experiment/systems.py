@@ -88,6 +88,7 @@ class Combination:
             lambda system: find_decoder(None, system)(**options),
             word_penalty=tuned["word_penalty"],
             fast=self.settings.fast,
+            compile=self.settings.compile,
             device=decoding_device(),
             source_lang=self.settings.corpus.source_lang,
         )

@@ -16,6 +16,7 @@ from mmnmt.runtime.layers import FastLstmNetwork
 from mmnmt.runtime.linear import DeferredLinear
 from mmnmt.runtime.private_operators import int8_linear, int8_product, int8_reordered, onednn_reordered, works
 from mmnmt.runtime.products import has_bfloat16, has_onednn, product
+from mmnmt.runtime.shortlist import ShortlistedLinear
 
 Precision = Literal["float32", "bfloat16", "int8"]
 
@@ -86,18 +87,20 @@ class PackedLinear(nn.Module, ABC):
             outputs = self._apply_to(rows)
         return outputs if inputs.ndim == 2 else outputs.unflatten(0, inputs.shape[:-1])
 
-    def subset(self, outputs: Tensor) -> "PackedLinear":
-        """A layer with only these logits. The first stands for all that are left out.
+    def shortlisted(self, outputs: Tensor, bans: Tensor) -> nn.Module:
+        """A layer with only these logits. `bans` is added to the last ones, which not every sentence has.
 
-        Without it a softmax would hand their probability to the others, and so favour longer sentences.
-        Their mean logit plus the logarithm of their number is a lower bound on their share.
+        The first stands for all that are not common to the sentences. Without it a softmax would hand their
+        probability to the others, and so favour longer sentences. Their mean logit plus the logarithm of
+        their number is a lower bound on their share.
         """
         # Stacked members have one more axis in front.
         weight, bias = self._float_rows(outputs), self.bias.index_select(-1, outputs).float()
-        left_out = self.bias.shape[-1] - len(outputs) + 1
-        weight[..., 0, :] = (self._row_sum - weight[..., 1:, :].sum(dim=-2)) / left_out
-        bias[..., 0] = (self.bias.float().sum(-1) - bias[..., 1:].sum(-1)) / left_out + math.log(left_out)
-        return self._with(weight, bias)
+        common = slice(1, len(outputs) - bans.shape[1])
+        left_out = self.bias.shape[-1] - common.stop + 1
+        weight[..., 0, :] = (self._row_sum - weight[..., common, :].sum(dim=-2)) / left_out
+        bias[..., 0] = (self.bias.float().sum(-1) - bias[..., common].sum(-1)) / left_out + math.log(left_out)
+        return ShortlistedLinear(self._with(weight, bias), bans)
 
     @cached_property
     def _row_sum(self) -> Tensor:

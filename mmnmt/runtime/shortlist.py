@@ -1,13 +1,17 @@
-"""Decoding one batch over a part of the target vocabulary. Search sees columns, numbered from 0."""
+"""Decoding one batch over a part of the target vocabulary. Search sees columns, numbered from 0.
+
+The batch shares one output layer, with a column for each id that any of its sentences may write. A sentence
+gets -inf in the others' columns, so its result does not depend on its neighbours.
+"""
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
-from mmnmt.networks.contract import Network, to_device
+from mmnmt.networks.contract import Network, Selection, State, to_device
 from mmnmt.search.constraints import Constraints
 from mmnmt.text.tokenizer import Tokenizer
 
@@ -17,16 +21,24 @@ _ROUND_TO = 128  # few distinct sizes, so that few kernels are compiled
 class Columns:
     """The ids that search may write. With no shortlist, each id is its own column."""
 
-    def __init__(self, target: Tokenizer, wanted: Sequence[np.ndarray] | None = None) -> None:
-        self.target, types, special = target, len(target), target.special
+    def __init__(
+        self, target: Tokenizer, common: np.ndarray | None = None, own: Sequence[np.ndarray] = ()
+    ) -> None:
+        """Every sentence may write the `common` ids, and each its `own`."""
+        self.target, special = target, target.special
         self.ids: list[int] | None = None
-        if wanted is not None:
-            chosen = np.zeros(types, bool)
-            chosen[np.concatenate([*wanted, [special.pad, special.end, *special.start]])] = True
-            chosen[np.flatnonzero(~chosen)[::-1][: -int(chosen.sum()) % _ROUND_TO]] = True
-            chosen[special.pad] = False
-            self.ids = [special.pad, *np.flatnonzero(chosen).tolist()]  # the first stands for all the rest
-            self._columns = dict(zip(self.ids, range(types), strict=False))
+        if common is None:
+            return
+        is_common, is_own = np.zeros(len(target), bool), np.zeros((len(own), len(target)), bool)
+        is_common[common] = is_common[[special.pad, special.end, *special.start]] = True
+        is_own[np.repeat(np.arange(len(own)), list(map(len, own))), np.concatenate(own)] = True
+        chosen = is_common | is_own.any(axis=0)
+        chosen[np.flatnonzero(~chosen)[: -int(chosen.sum()) % _ROUND_TO]] = True
+        others = np.flatnonzero(chosen & ~is_common)
+        is_common[special.pad] = False  # its column comes first, and stands for all that are not common
+        self.ids = [special.pad, *np.flatnonzero(is_common).tolist(), *others.tolist()]
+        self._bans = np.where(is_own[:, others], 0, -np.inf).astype(np.float32)  # (B, the last columns)
+        self._columns = dict(zip(self.ids, range(len(target)), strict=False))
 
     def of_ids(self, ids: Iterable[int]) -> list[int]:
         """Ids that have no column are left out."""
@@ -45,17 +57,44 @@ class Columns:
     def restrict(self, networks: Sequence[Network], device: torch.device) -> Sequence[Network]:
         if self.ids is None:
             return networks
-        ids = to_device(np.array(self.ids), device)
-        return [_Shortlisted(network, ids) for network in networks]
+        ids, bans = to_device(np.array(self.ids), device), to_device(self._bans, device)
+        return [_Shortlisted(network, ids, bans) for network in networks]
+
+
+class _ShortlistedState(NamedTuple):
+    inner: State
+    sentences: Tensor  # (N,) each hypothesis's place in the batch as it began
+
+    def select(self, selection: Selection) -> "_ShortlistedState":
+        return _ShortlistedState(
+            self.inner.select(selection), self.sentences.index_select(0, selection.parents)
+        )
 
 
 class _Shortlisted(Network):
-    def __init__(self, network: Any, ids: Tensor) -> None:
+    def __init__(self, network: Any, ids: Tensor, bans: Tensor) -> None:
         super().__init__()
-        self.network, self.ids, self.output = network, ids, network.output.subset(ids)
+        self.network, self.ids = network, ids
+        self.output = network.output.shortlisted(ids, bans)
 
-    def start(self, source: Tensor, mask: Tensor) -> Any:
-        return self.network.start(source, mask)
+    def start(self, source: Tensor, mask: Tensor) -> _ShortlistedState:
+        sentences = torch.arange(len(source), dtype=torch.float32, device=source.device)
+        return _ShortlistedState(self.network.start(source, mask), sentences)
 
-    def advance(self, tokens: Tensor, state: Any) -> tuple[Tensor, Any]:
-        return self.network.advance(self.ids[tokens], state)
+    def advance(self, tokens: Tensor, state: _ShortlistedState) -> tuple[Tensor, _ShortlistedState]:
+        """The hidden vectors end in their sentence's number, for `ShortlistedLinear`."""
+        hidden, inner = self.network.advance(self.ids[tokens], state.inner)
+        sentences = state.sentences.repeat(len(hidden) // len(tokens))  # stacked members have more rows
+        return torch.cat([hidden, sentences[:, None, None]], dim=2), state._replace(inner=inner)
+
+
+class ShortlistedLinear(nn.Module):
+    def __init__(self, linear: nn.Module, bans: Tensor) -> None:
+        super().__init__()
+        self.linear, self.bans = linear, bans
+
+    def forward(self, hidden: Tensor) -> Tensor:
+        """(N, H + 1) -> (N, columns)"""
+        logits, bans = self.linear(hidden[:, :-1]), self.bans.index_select(0, hidden[:, -1].long())
+        logits[:, logits.shape[1] - bans.shape[1] :] += bans
+        return logits

@@ -136,5 +136,5 @@ class _Mean(nn.Module):
             return (logits * self.weights).sum(dim=0)
         return logits.log_softmax(dim=2).add_(self.log_weights).logsumexp(dim=0)
 
-    def subset(self, outputs: Tensor) -> "_Mean":
-        return _Mean(self.output.subset(outputs), self.weights, self.averaging)
+    def shortlisted(self, outputs: Tensor, bans: Tensor) -> "_Mean":
+        return _Mean(self.output.shortlisted(outputs, bans), self.weights, self.averaging)
