@@ -123,6 +123,11 @@ def stored_architecture(checkpoint: Mapping[str, Any], path: Path) -> Architectu
         return ARCHITECTURES[name](**checkpoint["mmnmt"]["settings"])
 
 
+def stored_shortlist(checkpoint: Mapping[str, Any]) -> Shortlist | None:
+    tables = checkpoint["mmnmt"]["shortlist"]
+    return tables and Shortlist(**{name: table.cpu().numpy().copy() for name, table in tables.items()})
+
+
 def stored_weights(checkpoint: Mapping[str, Any]) -> dict[str, torch.Tensor]:
     return {name.removeprefix(_WEIGHT_PREFIX): weight for name, weight in checkpoint["state_dict"].items()}
 
@@ -140,8 +145,7 @@ def load_model(path: Path) -> Model:
             str(path),
             text,
             entry["direction"],
-            entry["shortlist"]
-            and Shortlist(**{name: table.numpy().copy() for name, table in entry["shortlist"].items()}),
+            stored_shortlist(checkpoint),
             partial(_load_network, archive, architecture, text),
             entry["word_penalty"],
             archive.path,

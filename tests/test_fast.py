@@ -5,15 +5,17 @@ import threading
 import numpy as np
 import pytest
 import torch
-from conftest import tiny_fit
+from conftest import tiny_fit, write_lines
 from torch import nn
 from toys import pipeline, random_members
 
 from mmnmt import Translator
-from mmnmt.checkpoint import load_model
+from mmnmt.checkpoint import load_model, read_checkpoint, write_checkpoint
 from mmnmt.data.shortlist import Shortlist
 from mmnmt.decoding import Beam
+from mmnmt.networks import Transformer
 from mmnmt.runtime import packed
+from mmnmt.runtime.execution import Execution
 from mmnmt.runtime.packed import Int8Linear, has_int8
 from mmnmt.runtime.private_operators import works
 from mmnmt.search.beam import BeamSearch
@@ -77,6 +79,30 @@ def test_each_shortcut_stays_near_the_exact_result(run, transformer, options):
         found, exact = n_best(run, models, **options), n_best(run, models)
         assert_close(found, exact, 0.2)
         assert found != exact
+
+
+@needs_int8
+@pytest.mark.parametrize("settings", [{"norm": "rms"}, {"norm_first": False}])
+def test_int8_survives_a_huge_channel_that_adds_the_same_to_every_logit(settings):
+    torch.manual_seed(0)
+    network = (
+        Transformer(64, 64, 2, 1, 1, tie_output=False, **settings)
+        .build(20, 4000)
+        .eval()
+        .requires_grad_(False)
+    )
+    last_norm = (
+        network.target_layers[0].feed_forward.norm if "norm_first" in settings else network.target_norm
+    )
+    last_norm.weight[0], network.output.weight[:, 0] = 1000, 1 + 1e-5 * torch.randn(4000)
+    ids = torch.arange(3, 19)[None]
+
+    def log_probabilities(own):
+        return own.logits(own.advance(ids, own.start(ids, ids > 0))[0][0]).log_softmax(1)
+
+    expected = log_probabilities(network)
+    found = log_probabilities(Execution(torch.device("cpu"), precision="int8").prepare([network]))
+    assert (found - expected).abs().max() < 0.05
 
 
 def test_a_shortlist_bans_what_it_leaves_out_but_not_from_forced_scores(run):
@@ -152,6 +178,24 @@ def test_several_cores_decode_as_one_does(run, transformer, decoder, monkeypatch
 def test_sampling_is_never_pruned_or_shortlisted(run):
     options = {"decoder": "stochastic_beam", "precision": "float32"}
     assert n_best(run, [run.l2r], fast=True, prune=0.1, **options) == n_best(run, [run.l2r], **options)
+
+
+def test_finetuning_and_resuming_keep_the_shortlist_of_the_first_corpus(run, mmnmt, tmp_path):
+    few = write_lines(tmp_path / "few.tsv", ["私は熱があります。\tI have a fever."] * 4)
+    assert mmnmt(*run.prepare(tmp_path / "corpus", "--train", few, "--text_from", run.l2r)).status == 0
+    first = read_checkpoint(run.l2r, mapped=False)
+    first["mmnmt"]["shortlist"]["translations"][:, 0] = 7
+    write_checkpoint(first, tmp_path / "first.ckpt")
+    fit = tiny_fit(
+        tmp_path / "corpus", tmp_path / "run", "--length_ratio.target", "null", "--ckpt_path", "last"
+    )
+    for epochs in 1, 2:
+        assert (
+            mmnmt(*fit, "--finetune_from", tmp_path / "first.ckpt", "--trainer.max_epochs", epochs).status
+            == 0
+        )
+        translations = load_model(tmp_path / "run/last.ckpt").shortlist.translations
+        assert translations.shape[1] == 48 and (translations == 7).any(axis=1).all()
 
 
 def test_the_shortlist_finds_each_subwords_translation():

@@ -183,6 +183,7 @@ def test_finetuning_learns_in_either_direction(imported, mmnmt, tmp_path, family
     assert mmnmt(*fit, "--finetune_from", path).status == 0
     tuned = Translator.load(tmp_path / "best.ckpt", word_penalty=0, fast=True)
     assert tuned.translate(SOURCES[:2]) == TARGETS[:2] and tuned.system.models[0].origin["licence"] == "mit"
+    assert tuned.system.models[0].shortlist is None  # it would ban every word that the corpus lacks
     assert len(Translator.load([path, tmp_path / "best.ckpt"], word_penalty=0).translate(SOURCES[1:2])) == 1
 
 

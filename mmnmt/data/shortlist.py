@@ -12,7 +12,7 @@ _SAMPLE = 500  # occurrences that speak for a source subword
 
 @dataclass(frozen=True, eq=False)
 class Shortlist:
-    common: np.ndarray  # (C,) the most frequent subwords in order
+    common: np.ndarray  # (C,) the most frequent subwords
     translations: np.ndarray  # (source types, TRANSLATIONS), filled up with 0
 
     @classmethod
@@ -44,3 +44,12 @@ class Shortlist:
             best = seen[np.argsort(-counts * discounts[seen], kind="stable")[:TRANSLATIONS]]
             translations[subword, : len(best)] = best
         return cls(common.astype(np.int32), translations)
+
+    def union(self, other: "Shortlist") -> "Shortlist":
+        if np.array_equal(self.translations, other.translations) and np.array_equal(
+            self.common, other.common
+        ):
+            return self
+        return Shortlist(
+            np.union1d(self.common, other.common), np.hstack([self.translations, other.translations])
+        )

@@ -4,7 +4,7 @@ import math
 import platform
 from abc import ABC, abstractmethod
 from functools import cache, cached_property
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
@@ -12,6 +12,7 @@ from torch.nn import functional
 
 from mmnmt.errors import UserError
 from mmnmt.networks.contract import Network
+from mmnmt.networks.transformer import TransformerNetwork
 from mmnmt.runtime.layers import FastLstmNetwork
 from mmnmt.runtime.linear import DeferredLinear
 from mmnmt.runtime.private_operators import int8_linear, int8_product, int8_reordered, onednn_reordered, works
@@ -46,6 +47,8 @@ def pack(
     if precision == "int8" and not has_int8(device):
         remedy = "" if device.type == "cpu" else ", or --device cpu"
         raise UserError(f"int8 runs on x86 processors only: use --precision bfloat16 or float32{remedy}")
+    if precision == "int8" and type(network) is TransformerNetwork:
+        _equalize_output(network)
     bounds = network.input_bounds() if precision == "int8" and isinstance(network, FastLstmNetwork) else {}
     for name, layer in list(network.named_modules()):
         if isinstance(layer, DeferredLinear):
@@ -62,6 +65,20 @@ def pack(
             if layer is network.output or not (isinstance(packed, Int8Linear) and compiled):
                 packed.pack(keep_rows=keep_output_rows and layer is network.output)
             network.set_submodule(name, packed)
+
+
+def _equalize_output(network: Any) -> None:
+    """Move each channel's scale from the output layer into the norm before it. No softmax changes.
+
+    A few of T5's channels are a hundred times the rest, and would take all of int8's range. They add nearly
+    the same to every logit, so their spread over the vocabulary is small, and scaling by it evens them out.
+    """
+    norm = network.target_norm if network.settings.norm_first else network.target_layers[-1].feed_forward.norm
+    spreads, means = torch.std_mean(network.output.weight, dim=0)
+    spreads.clamp_(min=1e-12)
+    network.output.weight = nn.Parameter((network.output.weight - means).div_(spreads), requires_grad=False)
+    for weight in norm.parameters():
+        weight.mul_(spreads)
 
 
 class PackedLinear(nn.Module, ABC):

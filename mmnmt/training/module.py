@@ -18,7 +18,7 @@ from lightning import LightningModule
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
-from mmnmt.checkpoint import describe, load_model, storable_settings
+from mmnmt.checkpoint import describe, load_model, storable_settings, stored_shortlist
 from mmnmt.data.shortlist import Shortlist
 from mmnmt.decoding import Source
 from mmnmt.decoding.model import Direction, Model, reorder
@@ -47,7 +47,7 @@ class TranslationModule(LightningModule):
     translator: Translator  # what `predict_step` runs
     n_best: int | None = None  # hypotheses for each sentence; by default all that the decoder finds
     origin: dict[str, str | None] | None = None  # the pretrained model that it started from
-    shortlist: Shortlist | None
+    shortlist: Shortlist | None = None
     resumed_at = 0  # a step
     _seeded_epoch = -1
     shares_batches = False  # every process gets the same batches, and decodes a part of each
@@ -127,7 +127,9 @@ class TranslationModule(LightningModule):
     def setup(self, stage: str) -> None:
         self.seed = self.trainer.strategy.broadcast(self.seed)  # given none, each process drew its own
         if stage == "fit":
-            self.shortlist, self.word_penalty = self.data.corpus.shortlist, None
+            # A fine-tuned model knows words that this corpus lacks. A pretrained one has no list of them.
+            learnt, self.word_penalty = self.data.corpus.shortlist, None
+            self.shortlist = None if self.origin else learnt.union(self.shortlist or learnt)
 
     def loss(self, batch: Batch, smoothing: float = 0.0, scale: float = 1.0) -> Tensor:
         """Summed over the target's tokens, EOS included."""
@@ -174,10 +176,10 @@ class TranslationModule(LightningModule):
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # The schedule follows from the step alone, so a changed one applies at once.
         self.resumed_at, checkpoint["lr_schedulers"] = checkpoint.get("global_step", 0), []
-        self.origin = checkpoint["mmnmt"].get("origin")
+        self.origin, self.shortlist = checkpoint["mmnmt"].get("origin"), stored_shortlist(checkpoint)
         if self.trainer.state.fn != "fit" and self.trainer.ckpt_path:
             self._require_same_kind(model := load_model(Path(self.trainer.ckpt_path)))
-            self.shortlist, self.word_penalty = model.shortlist, model.word_penalty
+            self.word_penalty = model.word_penalty
 
     def _require_same_kind(self, model: Model) -> None:
         """A Trainer's `ckpt_path` replaces the weights alone."""

@@ -5,7 +5,13 @@ from pathlib import Path
 from lightning import Callback, LightningModule, Trainer
 from lightning.pytorch.callbacks.early_stopping import EarlyStoppingReason
 
-from mmnmt.checkpoint import read_checkpoint, stored_architecture, stored_text, stored_weights
+from mmnmt.checkpoint import (
+    read_checkpoint,
+    stored_architecture,
+    stored_shortlist,
+    stored_text,
+    stored_weights,
+)
 from mmnmt.errors import UserError
 from mmnmt.log import log
 from mmnmt.text.pipeline import TextPipeline
@@ -98,4 +104,4 @@ def load_for_finetuning(module: TranslationModule, path: Path) -> None:
     if shapes != {name: weight.shape for name, weight in weights.items()} or len(meanings) > 1:
         raise UserError(f"{path} is {stored}: give --model.network null, to take that")
     module.network.load_state_dict(weights)
-    module.origin = entry.get("origin")
+    module.origin, module.shortlist = entry.get("origin"), stored_shortlist(checkpoint)
