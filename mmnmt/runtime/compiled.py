@@ -50,8 +50,8 @@ class CompiledNetwork(Network):
             # In floating point an encoder's time is all in its products, and nn.LSTM is one call already.
             self._start: Any = (
                 CompiledMethod(network, "start", *sources) if is_int8_transformer else network.start
-        network.output = self.output
             )
+        network.output = self.output
 
     def start(self, source: Tensor, mask: Tensor) -> _PaddedState:
         return _PaddedState(self._start(source, mask), self._is_padded)
