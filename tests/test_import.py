@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import pytest
+import tokenizers
 import torch
 import transformers
 from conftest import write_lines
@@ -20,6 +21,8 @@ from mmnmt.cli import main
 from mmnmt.decoding import Beam, Greedy, Source
 from mmnmt.decoding.decoder import DECODERS
 from mmnmt.text.nbest import NbestEntry
+from mmnmt.text.pretrained_tokenizer import PretrainedTokenizer
+from mmnmt.text.tokenizer import SpecialIds
 from mmnmt.training.optimizers import AdamW
 
 EN_DE = ["--source_lang", "en", "--target_lang", "de"]
@@ -134,6 +137,16 @@ def test_what_the_tokenizer_cannot_spell_is_reported_and_no_value_changes(import
         assert source.decode(source.encode(["1½ or 10⁶"])[0][:-1]) == "1 1/2 or 10^6"
 
 
+def test_signs_that_the_tokenizer_lacks_are_written_in_ascii():
+    vocabulary = [(piece, -1.0) for piece in ["<pad>", "</s>", "<unk>", *"▁0156*+/-"]]
+    stored = tokenizers.Tokenizer(tokenizers.models.Unigram(vocabulary, unk_id=2))
+    stored.normalizer, special = tokenizers.normalizers.NFKC(), SpecialIds(0, (0,), 1, (0,), 2)
+    pieces = [piece for piece, _ in vocabulary]
+    tokenizer = PretrainedTokenizer("en", "tokenizers", stored.to_str(), pieces, special, [], [])
+    encoded = tokenizer.encode(["10⁶", "−5", "5±1"])
+    assert ["".join(pieces[own] for own in ids) for ids in encoded] == ["10**6", "-5", "5+/-1"]
+
+
 def test_a_line_past_the_learned_positions_is_refused(imported):
     with pytest.raises(UserError, match=r"line 2.*limit of 126"):
         Translator.load(imported("bart")[0]).translate(["a", "z " * 100])
@@ -159,6 +172,10 @@ def test_a_mistake_is_one_line(imported, mmnmt, tmp_path):
     attempt(tmp_path / "partial").refused("lacks weights")
     assert not (tmp_path / "out.ckpt").exists()
     mmnmt("import", t5, *EN_DE, "--out", imported("t5")[0]).refused("--overwrite")
+    mmnmt("predict", "--models", "google-t5/t5-small").refused("t5-small", "mmnmt import")
+    mmnmt("predict", "--models", imported("t5")[0], "--language_model", t5 / "config.json").refused(
+        "not a folder"
+    )
 
 
 def test_a_repositorys_code_is_never_run(mmnmt, tmp_path):

@@ -31,6 +31,12 @@ def refuse(program: str, message: str) -> NoReturn:
     )
     kept = dict.fromkeys(line for line in lines if not line.startswith(noise))
     summary = re.sub(r"<class '(?:\w+\.)*(\w+)'>", r"\1", " ".join(kept))
+    if missing := re.search(
+        r'key "(?:models|ckpt_path)".*File does not exist: (.+?)(\. Got value|$)', summary
+    ):
+        raise UserError(
+            f"no checkpoint {missing[1]}: check the path. A pretrained model needs `mmnmt import` first"
+        )
     raise UserError(f"{summary[:400].rstrip('.')}. See `{program} --help`")
 
 

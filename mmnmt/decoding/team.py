@@ -213,7 +213,7 @@ def _report_unknown(sources: Sequence[Source], encoded: Sequence[list[int]], tok
                 or "a special token's name"
             )
             line_log.warning(
-                f"{_naming(lines)}: the model's tokenizer cannot spell {shown}, so that is not translated"
+                f"{_naming(lines)}: the model's tokenizer cannot spell {shown}, and reads on without it"
             )
 
 

@@ -128,7 +128,9 @@ class Combination:
 
     def _decode_test(self, tuned: Mapping[str, Any], path: Path) -> dict[str, Any]:
         test, translator = self.texts.test, self.load(tuned)
-        translator.translate(test.sources[:200])  # loads the weights and warms up before the clock starts
+        log.info(f"{self.name} translates the test set")
+        with without_line_notices():  # loads the weights and warms up before the clock starts
+            translator.translate(test.sources[:200])
         began = time.perf_counter()
         lists = translator.n_best(test.sources, translator.decoder.list_size(translator.system))
         seconds = time.perf_counter() - began

@@ -18,7 +18,7 @@ def opening(name: str) -> Iterator[Any]:
         raise UserError(
             "pretrained models need an extra: in the clone, pip install '.[pretrained]'"
         ) from None
-    if name.startswith((".", "/")) and not Path(name).is_dir():
+    if (name.startswith((".", "/")) or Path(name).is_file()) and not Path(name).is_dir():
         raise UserError(f"{name} is not a folder: name a model's folder, or its name on Hugging Face")
     verbosity = transformers.logging.get_verbosity()
     transformers.logging.set_verbosity_error()

@@ -15,6 +15,7 @@ from mmnmt.text.characters import tidy, with_safe_numbers, without_invisibles
 from mmnmt.text.tokenizer import SpecialIds
 
 _WORD_STARTS = "▁Ġ"
+_SIGNS = {"−": "-", "±": "+/-", "^": "**", "×": "x", "÷": "/"}  # without them, 10^6 would be read as 106
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +43,8 @@ class PretrainedTokenizer:
 
     def encode(self, lines: Iterable[str]) -> list[list[int]]:
         clean = with_safe_numbers if self._folds_numbers else without_invisibles
-        return [
-            self.prefix + ids + self.suffix for ids in self._encode([tidy(clean(line)) for line in lines])
-        ]
+        lines = [tidy(clean(line)).translate(self._signs_in_ascii) for line in lines]
+        return [self.prefix + ids + self.suffix for ids in self._encode(lines)]
 
     def decode(self, ids: Iterable[int]) -> str:
         """The unknown token prints nothing, as do bytes that add up to no character."""
@@ -76,6 +76,16 @@ class PretrainedTokenizer:
     @cached_property
     def _folds_numbers(self) -> bool:
         return self._encode(["1²"]) == self._encode(["12"])
+
+    @cached_property
+    def _signs_in_ascii(self) -> dict[int, str]:
+        """For those that it cannot spell."""
+        unknown = self.special.unknown
+        return {
+            ord(sign): plain
+            for sign, plain in _SIGNS.items()
+            if unknown in self._encode([sign])[0] and unknown not in self._encode([plain])[0]
+        }
 
     @cached_property
     def _splitter(self) -> Any:

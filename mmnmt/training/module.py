@@ -84,7 +84,7 @@ class TranslationModule(LightningModule):
         require_range("label_smoothing", label_smoothing, 0, 0.99)
         require_range("max_gradient_norm", max_gradient_norm, 0)
         if network is None:
-            raise UserError("the network is to be a checkpoint's: name that with --finetune_from")
+            raise UserError("this config fine-tunes a model: name its checkpoint with --finetune_from")
         if dropout is not None:
             network = replace(network, dropout=dropout)  # type: ignore[type-var]
         storable_settings(network)  # refuses now what a checkpoint could not hold

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mmnmt.decoding import Hypothesis
 
 _MERT_ROUNDS = 3
+_HOPELESS_BLEU = 3
 _STARTING_TOLERANCE = 0.02  # of the length ratio, where that is only the start for maximising
 
 
@@ -96,6 +97,10 @@ def tune(
 
     tolerance = _STARTING_TOLERANCE if goal.maximize else TOLERANCE
     word_penalty, shortfall = find_word_penalty(ratio_at, goal.ratio, tolerance)
+    if (best := max(trial.bleu for trial in trials)) < _HOPELESS_BLEU:
+        log.warning(
+            f"dev BLEU is only {best:.1f}: check that the references are these lines in {target.language}"
+        )
     if not goal.maximize:
         if shortfall:
             log.warning(shortfall)
