@@ -15,7 +15,6 @@ from transformers import AutoModelForSeq2SeqLM
 
 from mmnmt import TranslationModule
 from mmnmt.checkpoint import load_model
-from mmnmt.runtime.memory import keep_freed_memory
 from mmnmt.training.data import CorpusData
 from mmnmt.training.optimizers import AdamW
 from mmnmt.training.resuming import load_for_finetuning
@@ -61,7 +60,6 @@ def main():
     parser.add_argument("--steps", type=int, default=40)
     options = parser.parse_args()
 
-    keep_freed_memory()  # as `fit` does. transformers gains from it too
     data, race = CorpusData(options.corpus, batch_size=48), SideBySide(options.name)
     recipe = {"loss_per": "token", "label_smoothing": SMOOTHING, "max_gradient_norm": 1.0, "dropout": 0.0}
     network = load_model(options.checkpoint).architecture

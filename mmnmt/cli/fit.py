@@ -20,7 +20,6 @@ from mmnmt.cli.launcher import is_first_process
 from mmnmt.cli.lightning_cli import CommandCLI, as_list, has_progress_bar
 from mmnmt.errors import UserError, require_range
 from mmnmt.log import log
-from mmnmt.runtime.memory import keep_freed_memory
 from mmnmt.runtime.processes import from_first_process
 from mmnmt.training.checkpoint_io import WholeCheckpointIO
 from mmnmt.training.divergence import StopOnNan
@@ -134,8 +133,6 @@ class Command(CommandCLI):
             log.info(
                 f"training {module.direction}, {weights:,} weights, seed {module.seed}, in {self.folder.path}"
             )
-            if trainer.strategy.root_device.type == "cpu":
-                keep_freed_memory()
             try:
                 trainer.fit(module, datamodule=self.datamodule, ckpt_path=resumed, weights_only=True)
             except ValueError as error:

@@ -11,8 +11,9 @@ from mmnmt.data.batches import sorted_batches
 from mmnmt.decoding import Hypothesis, Source
 from mmnmt.errors import UserError
 from mmnmt.pretrained import hub
+from mmnmt.runtime.products import FastProducts
 
-_BATCH_SIZE = 16
+_BATCH_SIZE = 24
 
 
 class LanguageModel:
@@ -52,7 +53,8 @@ class LanguageModel:
     def _log_probabilities(self, sentences: Sequence[list[int]]) -> list[float]:
         """Padding on the right needs no mask, since no token sees what follows it."""
         ids = pad_sequence(list(map(torch.tensor, sentences)), True, -1).to(self._model.device)
-        logits = self._model(ids[:, :-1].clamp(min=0), use_cache=False).logits  # (B, T, V)
+        with FastProducts():
+            logits = self._model(ids[:, :-1].clamp(min=0), use_cache=False).logits  # (B, T, V)
         losses = torch.nn.functional.cross_entropy(
             logits.flatten(0, 1), ids[:, 1:].flatten(), ignore_index=-1, reduction="none"
         )

@@ -1,10 +1,12 @@
 """Matrix products by the fastest library that the device has."""
 
 from functools import cache
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn import functional
+from torch.overrides import TorchFunctionMode
 
 from mmnmt.runtime.private_operators import onednn_linear, works
 
@@ -32,3 +34,14 @@ def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     if suits and has_onednn(rows) and (rows.dtype == torch.float32 or has_bfloat16(rows.device)):
         return onednn_linear(rows, weight, bias)
     return functional.linear(rows, weight, bias)
+
+
+class FastProducts(TorchFunctionMode):
+    """Inside it, another library's linear layers go through `product`."""
+
+    def __torch_function__(self, function: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        if function is functional.linear and not kwargs:
+            return product(*args)
+        if function is torch.addmm and not kwargs and args[0].ndim == 1:  # GPT-2's weights are transposed
+            return product(args[1], args[2].T, args[0])
+        return function(*args, **kwargs or {})
