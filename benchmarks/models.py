@@ -24,14 +24,13 @@ _CORPORA = {  # languages, and the options of `prepare`
     "enja-raw": ("ja", "en", "--vocab_size 16000"),
     "multi30k": ("en", "de", "--pretokenized --vocab_size 8000 --joint_vocab"),
 }
-_TRAINED = {  # corpus, and the options of `fit`
-    "small": ("tanaka50k", "--config small --seed_everything 1"),
-    "l2r-1": ("tanaka50k", "--config quick --seed_everything 1"),
-    "r2l-1": ("tanaka50k", "--config quick --seed_everything 2 --model.direction r2l"),
-    "l2r-2": ("tanaka50k", "--config quick --seed_everything 3"),
-    "r2l-2": ("tanaka50k", "--config quick --seed_everything 4 --model.direction r2l"),
+_SMALL_NETWORK = "--model.network.layers 2 --model.network.tie_output false"
+_TRAINED = {  # corpus, and the options of `fit`. The runs are short, since speed needs no last point of BLEU
+    "small": ("tanaka50k", f"--config quick {_SMALL_NETWORK} --seed_everything 1 --trainer.max_epochs 4"),
+    "l2r": ("tanaka50k", "--config quick --seed_everything 1"),
+    "r2l": ("tanaka50k", "--config quick --seed_everything 2 --model.direction r2l"),
     "enja": ("enja-raw", "--config quick --seed_everything 1 --trainer.max_epochs 2"),
-    "transformer": ("multi30k", "--config transformer_tiny --seed_everything 1"),
+    "transformer": ("multi30k", "--config transformer_tiny --seed_everything 1 --trainer.max_epochs 10"),
 }
 
 

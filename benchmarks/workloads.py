@@ -42,7 +42,7 @@ WORKLOADS = {
     "paper-single": Workload(("paper",), ALL_PEERS, (Target("int8", 3),), 8, (1,), steps=15),
     "small": Workload(("small",), TORCH_PEERS, _SMALL),
     "small-4": Workload(_four("small"), TORCH_PEERS, _SMALL, 500),
-    "reranking": Workload(("r2l-1", "r2l-2"), TORCH_PEERS[:1], _RERANKING, rescorers=("l2r-1", "l2r-2")),
+    "reranking": Workload(("r2l", "r2l#2"), TORCH_PEERS[:1], _RERANKING, rescorers=("l2r", "l2r#2")),
     "enja-16k": Workload(("enja",), TORCH_PEERS, (Target("fast", 6),), 500, (16, 32, 64)),
     "transformer": Workload(
         ("transformer",), (*TORCH_PEERS[1:], "ctranslate2 float32", "ctranslate2 int8"), _TRANSFORMER, 500

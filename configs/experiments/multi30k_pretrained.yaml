@@ -1,9 +1,8 @@
 # Downloads the text, t5-base and t5-small (1.1 GB) once. With the text at hand, give --corpus.folder.
 title: Raw Multi30k, English to German, from T5
-model: [google-t5/t5-base, google-t5/t5-small, quick]
-r2l_model: [google-t5/t5-small, quick, quick]
-models_per_direction: 3
-ensemble_sizes: [3]
+model: [google-t5/t5-base, google-t5/t5-small]
+r2l_model: [google-t5/t5-small, quick]
+models_per_direction: 2
 reverse_models: 1
 fit: {length_ratio: {target: null}} # each system is tuned anyway
 fit_for:
