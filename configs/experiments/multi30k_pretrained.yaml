@@ -6,7 +6,9 @@ models_per_direction: 2
 reverse_models: 1
 fit: {length_ratio: {target: null}} # each system is tuned anyway
 fit_for:
-  google-t5/t5-base: {trainer: {max_epochs: 1}, model: {optimizer: {init_args: {rate: 0.0005}}}}
+  google-t5/t5-base: # half an epoch
+    trainer: {max_epochs: 1, limit_train_batches: 0.5}
+    model: {optimizer: {init_args: {rate: 0.0005}}}
   google-t5/t5-small: {trainer: {max_epochs: 1}}
 beam_size: 5
 fast: true
