@@ -283,7 +283,7 @@ def test_a_step_needs_no_tensors_values(ranking):
     search = BeamSearch(ensemble, ranking, Columns(text.target).constraints(1, meta), width=3)
     lines, selection = torch.arange(2, device=meta), Selection.of(np.array([[0, 0, -1], [1, -1, -1]]), meta)
     for left in None, torch.ones(3, device=meta):
-        beam, _ = search.step(
+        beam, _, _ = search.step(
             search.first_beam(BOS, lines), state.select(selection), selection, 1, lines, left
         )
         assert {field.shape for field in beam} == {(2, 3)}

@@ -18,7 +18,6 @@ from mmnmt.networks.contract import Network, to_device
 from mmnmt.runtime.execution import Execution
 from mmnmt.runtime.shortlist import Columns
 from mmnmt.runtime.stacking import StackedMembers
-from mmnmt.search.beam import BeamSearch
 from mmnmt.search.ensemble import Averaging, Ensemble
 from mmnmt.search.forced import force
 from mmnmt.search.grid import Finished
@@ -78,11 +77,13 @@ class Team:
             (own.max_subwords for own in self.models if own.max_subwords < MAX_LINE_SUBWORDS), default=10**6
         )
 
+        search_class = self.execution.search_class(ranking)
+
         def run(batch: _Batch) -> list[tuple[list[Finished], int]]:
             device, columns = self.execution.device, batch.columns
             lines = to_device(np.array([sources[row].line for row in batch.rows]), device)
             longest = [min(limits.longest(length), room) for length in batch.source_lengths]
-            search = BeamSearch(batch.ensemble, ranking, columns.constraints(limits.minimum, device), width)
+            search = search_class(batch.ensemble, ranking, columns.constraints(limits.minimum, device), width)
             results = search.run(batch.sources, lines, np.array(longest))
             for finished in chain(*results):
                 finished.tokens[:] = columns.to_ids(finished.tokens)

@@ -105,9 +105,10 @@ class TransformerState(NamedTuple):
     # By sentence. All of a sentence's hypotheses read the same copy.
     memory: list[Tensor]  # (B, 2, A, S, H) a layer: the source's keys and values
     padding: Tensor  # (B, 1, 1, S), 0 or -inf
+    sentences: Tensor  # the ones among them that are still searched. Their memory is never moved
     # By hypothesis. A token's keys and values are never moved: its descendants point to them.
     caches: list[Tensor]  # (R, 2 A H) a layer: one row for each token of any hypothesis so far
-    ancestors: Tensor  # (T, N) the cache's rows that make up each prefix
+    ancestors: Tensor  # (N, T) the cache's rows that make up each prefix
     written: int = 0  # rows of the cache
     selection: Selection | None = None  # None in training, where each sentence has one row
 
@@ -119,9 +120,9 @@ class TransformerState(NamedTuple):
                 [new[: self.written] for new in caches], [old[: self.written] for old in self.caches]
             )
         new_rows = torch.arange(self.written, written, device=self.ancestors.device)  # which the step fills
-        ancestors = torch.cat([self.ancestors.index_select(1, selection.parents), new_rows[None]])
-        memory, padding = list(map(selection.remaining, self.memory)), selection.remaining(self.padding)
-        return TransformerState(memory, padding, caches, ancestors, written, selection)
+        ancestors = torch.cat([self.ancestors.index_select(0, selection.parents), new_rows[:, None]], dim=1)
+        sentences = selection.remaining(self.sentences)
+        return TransformerState(self.memory, self.padding, sentences, caches, ancestors, written, selection)
 
 
 class TransformerNetwork(Network):
@@ -166,10 +167,11 @@ class TransformerNetwork(Network):
         states = self.source_norm(states)
         memory = [_by_head(project(states), self.settings.heads).contiguous() for project in self.to_memory]
         caches = [states.new_empty(0, 2 * self.settings.attention_width) for _ in memory]
-        return TransformerState(memory, padding, caches, source.new_empty(0, len(source)))
+        sentences = torch.arange(len(source), device=source.device)
+        return TransformerState(memory, padding, sentences, caches, source.new_empty(len(source), 0))
 
     def advance(self, tokens: Tensor, state: TransformerState) -> tuple[Tensor, TransformerState]:
-        length = len(state.ancestors) if state.selection else tokens.shape[1]
+        length = state.ancestors.shape[1] if state.selection else tokens.shape[1]
         prefix = torch.arange(length, device=tokens.device)
         positions = prefix[length - tokens.shape[1] :]
         states = self._embed(tokens, self.target_embedding, positions, self.target_positions)  # (N, T, D)
@@ -249,28 +251,44 @@ class DecoderLayer(_Layer):
         state: TransformerState,
     ) -> Tensor:
         states = self.add(self.self_attention, states, bias, cache, state.ancestors)
-        states = self.add(self.cross_attention, states, memory, state.padding, state.selection)
+        states = self.add(self.cross_attention, states, memory, state)
         return self.add(self.feed_forward, states)
 
 
 class Attention(nn.Module):
     """softmax(Q Kᵀ / √H + bias) V in each head. The bias is -inf on what must not be seen."""
 
+    def __init__(self, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+
     def forward(self, queries: Tensor, keys_and_values: Tensor, bias: Tensor | None) -> Tensor:
         """(N, T, A H) and (N, 2, A, S, H) -> (N, T, A H)"""
         keys, values = keys_and_values.unbind(1)
-        queries = queries.unflatten(2, (keys.shape[1], -1)).transpose(1, 2)  # (N, A, T, H)
+        queries = queries.unflatten(2, (self.heads, -1)).transpose(1, 2)  # (N, A, T, H)
         return self.attend(queries, keys, values, bias).transpose(1, 2).flatten(2)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
         return functional.scaled_dot_product_attention(queries, keys, values, mask)
+
+    def over_prefix(self, queries: Tensor, cache: Tensor, ancestors: Tensor, bias: Tensor | None) -> Tensor:
+        """In search, each hypothesis's (N, 1, A H) query reads its own ancestors."""
+        keys_and_values = functional.embedding(ancestors, cache)  # (N, T, 2 A H)
+        return self(queries, _by_head(keys_and_values, self.heads), bias)
+
+    def over_source(self, queries: Tensor, memory: Tensor, state: TransformerState) -> Tensor:
+        """In search, a sentence's K hypotheses are K queries of one source: (N, 1, A H) -> (B, K, A H)."""
+        selection, padding = cast(Selection, state.selection), state.padding
+        if len(state.sentences) < len(memory):
+            memory, padding = memory[state.sentences], padding[state.sentences]
+        return selection.to_rows(self(selection.to_grid(queries[:, 0]), memory, padding))[:, None]
 
 
 class SelfAttention(nn.Module):
     def __init__(self, settings: Transformer) -> None:
         super().__init__()
         self.inner, self.heads = settings.attention_width, settings.heads
-        self.norm, self.attention = settings.make_norm(), Attention()
+        self.norm, self.attention = settings.make_norm(), Attention(settings.heads)
         self.to_qkv = nn.Linear(settings.width, 3 * self.inner, settings.bias)
         self.out = nn.Linear(self.inner, settings.width, settings.bias)
 
@@ -278,26 +296,24 @@ class SelfAttention(nn.Module):
         self, states: Tensor, bias: Tensor | None, cache: Tensor | None = None, ancestors: Any = None
     ) -> Tensor:
         queries, keys_and_values = self.to_qkv(states).split([self.inner, 2 * self.inner], dim=2)
-        if cache is not None:
-            cache.index_copy_(0, ancestors[-1], keys_and_values[:, 0].to(cache.dtype))
-            keys_and_values = functional.embedding(ancestors, cache).transpose(0, 1)  # (N, T, 2 A H)
-        return self.out(self.attention(queries, _by_head(keys_and_values, self.heads), bias))
+        if cache is None:
+            return self.out(self.attention(queries, _by_head(keys_and_values, self.heads), bias))
+        cache.index_copy_(0, ancestors[:, -1], keys_and_values[:, 0].to(cache.dtype))
+        return self.out(self.attention.over_prefix(queries, cache, ancestors, bias))
 
 
 class CrossAttention(nn.Module):
     def __init__(self, settings: Transformer) -> None:
         super().__init__()
-        self.norm, self.attention = settings.make_norm(), Attention()
+        self.norm, self.attention = settings.make_norm(), Attention(settings.heads)
         self.to_queries = nn.Linear(settings.width, settings.attention_width, settings.bias)
         self.out = nn.Linear(settings.attention_width, settings.width, settings.bias)
 
-    def forward(self, states: Tensor, memory: Tensor, padding: Tensor, selection: Selection | None) -> Tensor:
+    def forward(self, states: Tensor, memory: Tensor, state: TransformerState) -> Tensor:
         queries = self.to_queries(states)
-        if selection is None:
-            return self.out(self.attention(queries, memory, padding))
-        # A sentence's K hypotheses are K queries of one source: (N, 1, A H) -> (B, K, A H) and back.
-        context = self.attention(selection.to_grid(queries[:, 0]), memory, padding)
-        return self.out(selection.to_rows(context)[:, None])
+        if state.selection is None:
+            return self.out(self.attention(queries, memory, state.padding))
+        return self.out(self.attention.over_source(queries, memory, state))
 
 
 class FeedForward(nn.Module):

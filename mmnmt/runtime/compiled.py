@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from mmnmt.networks.contract import Network, Selection, State
 from mmnmt.networks.transformer import TransformerNetwork, TransformerState
 from mmnmt.runtime.compiled_method import CompiledMethod
-from mmnmt.runtime.packed import FloatLinear, spare_rows
+from mmnmt.runtime.packed import FloatLinear, PackedLinear, spare_rows
 
 
 class _PaddedState(NamedTuple):
@@ -38,12 +38,13 @@ class CompiledNetwork(Network):
     def __init__(self, network: Network) -> None:
         super().__init__()
         self.network, self.output = network, network.output
+        network.output = nn.Identity()  # so that one build serves with and without a shortlist
+        layers = [layer for layer in network.modules() if isinstance(layer, PackedLinear)]
         # These layers want few distinct row counts, which a compiled step cannot see to itself.
-        self._is_padded = any(isinstance(layer, FloatLinear) for layer in network.modules())
-        is_int8_transformer = type(network) is TransformerNetwork and not self._is_padded
+        self._is_padded = any(isinstance(own, FloatLinear) or own.packed is not None for own in layers)
+        is_int8_transformer = type(network) is TransformerNetwork and not isinstance(layers[0], FloatLinear)
         if is_int8_transformer:
             network.__class__ = _Bfloat16Caches
-        network.output = nn.Identity()  # so that one build serves with and without a shortlist
         with torch.inference_mode():
             sources, steps = zip(_example(network, 3, 5, 11, 2), _example(network, 4, 7, 13, 3), strict=True)
             self._advance = CompiledMethod(network, "advance", *steps)

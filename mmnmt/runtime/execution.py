@@ -1,5 +1,6 @@
 """How decoding work is done, as against what is computed: device, precision, shortcuts and batches."""
 
+import math
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -15,6 +16,8 @@ from mmnmt.runtime.layers import accelerate
 from mmnmt.runtime.packed import Precision, fastest_precision, pack
 from mmnmt.runtime.processes import from_every_process
 from mmnmt.runtime.stacking import stack
+from mmnmt.search.beam import BeamSearch
+from mmnmt.search.ranking import ByScore, Ranking
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -80,10 +83,16 @@ class Execution:
             return CompiledNetwork(first)
         return first
 
+    def search_class(self, ranking: Ranking) -> Callable[..., BeamSearch]:
+        if not (self.compile and type(ranking) is ByScore):
+            return BeamSearch
+        from mmnmt.runtime.compiled_search import compiled_search
+
+        return compiled_search()
+
     @property
     def prune_gap(self) -> float:
-        """0 for no pruning."""
-        return FAST_PRUNE_GAP * self.fast if self.prune is None else self.prune
+        return (FAST_PRUNE_GAP * self.fast if self.prune is None else self.prune) or math.inf
 
     def map(self, work: Callable[[Item], Result], batches: Sequence[Item]) -> list[Result]:
         """Whole batches are dealt out, so their arithmetic is the same however many processes there are."""

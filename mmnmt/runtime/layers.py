@@ -11,16 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
-from torch.nn.attention import SDPBackend, sdpa_kernel
 
 from mmnmt.networks.contract import Network
 from mmnmt.networks.lstm import LstmNetwork, LstmState
-from mmnmt.networks.transformer import Attention
+from mmnmt.runtime.attention import FastAttention
 from mmnmt.runtime.linear import DeferredLinear
 
 _MINUS_ONE = torch.tensor(-1.0)
 _CHANGING_SETTINGS = threading.Lock()
-_ATTENTION_BACKENDS = [SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH]
 
 
 def _is_eager_cpu(values: Tensor) -> bool:
@@ -47,29 +45,6 @@ class FastDropout(nn.Dropout):
         units = draws.view(torch.int16)[: values.numel()].view(values.shape)
         keep = units.float().sub_(round(self.p * 2**16) - 2**15 - 1).clamp_(0, 1)
         return values * keep.div_(1 - self.p).to(values.dtype)
-
-
-class FastAttention(Attention):
-    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor | None) -> Tensor:
-        if not queries.is_cpu:
-            # Not cuDNN's, which builds a plan for each new shape, at about a second each.
-            with _CHANGING_SETTINGS, sdpa_kernel(_ATTENTION_BACKENDS):
-                return super().attend(queries, keys, values, mask)
-        # torch's fused kernel is made for long sequences, and its bfloat16 form is seven times slower here.
-        scale = queries.shape[3] ** -0.5
-        if torch.compiler.is_compiling():  # it makes loops of these sums, with no product held in memory
-            scores = (queries[:, :, :, None] * keys[:, :, None]).sum(dim=4) * scale  # (N, A, T, S)
-            weights = (scores if mask is None else scores + mask).softmax(dim=3)
-            return (weights[..., None] * values[:, :, None]).sum(dim=3)
-        # In a step's self-attention, thousands of tiny products cost more than plain sums.
-        if queries.shape[2] == 1 and (mask is None or (mask.ndim == 4 and len(mask) == 1)):
-            queries, keys, values = (part.permute(2, 0, 1, 3).float() for part in (queries, keys, values))
-            scores = (keys * (queries * scale)).sum(dim=3)  # (T, N, A)
-            weights = (scores if mask is None else scores + mask[:, :, 0].permute(2, 0, 1)).softmax(dim=0)
-            return (values * weights[..., None]).sum(dim=0)[:, :, None]
-        keys, values = keys.to(queries.dtype), values.to(queries.dtype)
-        scores = (keys @ queries.mT).float() * scale  # keys first: softmax is slow along a short last axis
-        return (scores if mask is None else scores + mask.mT).softmax(dim=2).mT @ values
 
 
 class Float32Lstm(nn.LSTM):

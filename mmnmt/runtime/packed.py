@@ -21,6 +21,8 @@ from mmnmt.runtime.shortlist import ShortlistedLinear
 
 Precision = Literal["float32", "bfloat16", "int8"]
 
+_SOURCE_SIDE = "source_layers", "to_memory", "to_keys", "to_values"  # layers that run once a batch
+
 
 def has_int8(device: torch.device) -> bool:
     is_x86 = platform.machine().lower() in ("x86_64", "amd64")
@@ -61,8 +63,11 @@ def pack(
             else:
                 dtype = torch.float32 if precision == "float32" else torch.bfloat16
                 packed = FloatLinear(layer.weight.to(dtype), bias.to(dtype))
-            # Plain int8 rows need no kernel for each shape. Only the widest layer gains by reordering them.
-            if layer is network.output or not (isinstance(packed, Int8Linear) and compiled):
+            # A packed matrix is read twice as fast, but each call costs 20 µs and each new shape a kernel.
+            stays_plain = layer.weight.numel() < 2**19 or name.startswith(_SOURCE_SIDE)
+            if compiled and isinstance(packed, Int8Linear) and stays_plain and layer is not network.output:
+                packed.store_by_input()
+            else:
                 packed.pack(keep_rows=keep_output_rows and layer is network.output)
             network.set_submodule(name, packed)
 
@@ -111,23 +116,21 @@ class PackedLinear(nn.Module, ABC):
         probability to the others, and so favour longer sentences. Their mean logit plus the logarithm of
         their number is a lower bound on their share.
         """
-        # Stacked members have one more axis in front.
-        weight, bias = self._float_rows(outputs), self.bias.index_select(-1, outputs).float()
-        common = slice(1, len(outputs) - bans.shape[1])
-        left_out = self.bias.shape[-1] - common.stop + 1
-        weight[..., 0, :] = (self._row_sum - weight[..., common, :].sum(dim=-2)) / left_out
-        bias[..., 0] = (self.bias.float().sum(-1) - bias[..., common].sum(-1)) / left_out + math.log(left_out)
-        return ShortlistedLinear(self._with(weight, bias), bans)
+        common = outputs[1 : len(outputs) - bans.shape[1]]
+        left_out, bias = self.bias.shape[-1] - len(common), self.bias.float()  # stacked members: (M, V)
+        first_row = (self._sum_of_all_rows - self._sum_of_rows(common)) / left_out
+        first_bias = (bias.sum(-1) - bias.index_select(-1, common).sum(-1)) / left_out + math.log(left_out)
+        return ShortlistedLinear(self._picked(outputs, first_row, first_bias), bans)
 
     @cached_property
-    def _row_sum(self) -> Tensor:
-        return self._float_rows(torch.arange(self.bias.shape[-1], device=self.bias.device)).sum(dim=-2)
+    def _sum_of_all_rows(self) -> Tensor:
+        return self._sum_of_rows(torch.arange(self.bias.shape[-1], device=self.bias.device))
 
     @abstractmethod
-    def _float_rows(self, outputs: Tensor) -> Tensor: ...
+    def _sum_of_rows(self, outputs: Tensor) -> Tensor: ...
 
     @abstractmethod
-    def _with(self, weight: Tensor, bias: Tensor) -> "PackedLinear": ...
+    def _picked(self, outputs: Tensor, first_row: Tensor, first_bias: Tensor) -> "PackedLinear": ...
 
     @abstractmethod
     def _reordered(self, weight: Tensor) -> Tensor | None: ...
@@ -142,12 +145,15 @@ def spare_rows(count: int) -> int:
 
 
 class FloatLinear(PackedLinear):
-    def _float_rows(self, outputs: Tensor) -> Tensor:
+    def _sum_of_rows(self, outputs: Tensor) -> Tensor:
         assert self.rows is not None
-        return self.rows.index_select(-2, outputs).float()
+        return self.rows.index_select(-2, outputs).sum(dim=-2, dtype=torch.float32)
 
-    def _with(self, weight: Tensor, bias: Tensor) -> "FloatLinear":
-        return type(self)(weight.to(self.bias.dtype), bias.to(self.bias.dtype))
+    def _picked(self, outputs: Tensor, first_row: Tensor, first_bias: Tensor) -> "FloatLinear":
+        assert self.rows is not None
+        rows, bias = self.rows.index_select(-2, outputs), self.bias.index_select(-1, outputs)
+        rows[..., 0, :], bias[..., 0] = first_row, first_bias
+        return type(self)(rows, bias)
 
     def _reordered(self, weight: Tensor) -> Tensor | None:
         is_native = weight.dtype == torch.float32 or has_bfloat16(weight.device)
@@ -170,9 +176,10 @@ class Int8Linear(PackedLinear):
         super().__init__(weight, bias)
         self.scales = scales
         self.input_bound = None if input_bound is None else torch.as_tensor(input_bound)
-        self.zero_points = torch.zeros(len(scales), dtype=torch.int64)
+        self.zero_points = torch.zeros(len(scales), dtype=torch.int32)
         self.levels = _input_levels()
-        self.offset = torch.tensor(self.levels + 1.5)  # the half makes truncation round
+        # The half makes truncation round. torch vectorises `addcmul` only if this is a whole row.
+        self.offset = torch.full(weight.shape[1:], self.levels + 1.5)
         # Inputs are shifted to be unsigned, and this takes the shift out again.
         self.unshift = -(self.levels + 1) * weight.sum(dim=1, dtype=torch.int32) * scales
         if input_bound:
@@ -184,16 +191,25 @@ class Int8Linear(PackedLinear):
         levels = (weight / steps[:, None]).round_().to(torch.int8)
         return cls(levels, bias, steps * (input_bound or 1) / _input_levels(), input_bound)
 
-    def _float_rows(self, outputs: Tensor) -> Tensor:
+    def _sum_of_rows(self, outputs: Tensor) -> Tensor:
         assert self.rows is not None
-        steps = self.scales[outputs] * (self.levels / (self.input_bound or 1))
-        return self.rows.index_select(0, outputs).float().mul_(steps[:, None])
+        steps = self.scales.index_select(0, outputs) * (self.levels / (self.input_bound or 1))
+        return steps @ self.rows.index_select(0, outputs).float()
 
-    def _with(self, weight: Tensor, bias: Tensor) -> "Int8Linear":
-        layer = self.quantize(weight, bias, self.input_bound)
+    def _picked(self, outputs: Tensor, first_row: Tensor, first_bias: Tensor) -> "Int8Linear":
+        layer = self.quantize(first_row[None], first_bias[None], self.input_bound)
+        for name in "rows", "bias", "scales", "zero_points", "unshift":
+            picked = getattr(self, name).index_select(0, outputs)
+            picked[:1] = getattr(layer, name)
+            setattr(layer, name, picked)
         if not _has_int8_product():  # else packing would cost more than it saves over one batch
             layer.pack(keep_rows=False)
         return layer
+
+    def store_by_input(self) -> None:
+        """The faster layout for a matrix that is not packed."""
+        assert self.rows is not None
+        self.rows, self.columns = None, self.rows.T.contiguous()
 
     def _reordered(self, weight: Tensor) -> Tensor | None:
         return int8_reordered(weight) if works(int8_linear) else None
@@ -210,13 +226,13 @@ class Int8Linear(PackedLinear):
         rows = (shifted if torch.compiler.is_compiling() else shifted.to(torch.int16)).to(torch.uint8)
         if self.packed is not None:
             return int8_linear(rows, self.packed, self.scales, self.zero_points, self.unshift)
-        assert self.rows is not None
+        weight = self.columns.T if self.rows is None else self.rows
         if _has_int8_product():
-            sums = int8_product(rows, self.rows)
+            sums = int8_product(rows, weight)
             # In place, since fresh memory costs more than this.
             sums = sums.float() if torch.compiler.is_compiling() else sums.view(torch.float32).copy_(sums)
         else:
-            sums = product(rows.float(), self.rows.float())
+            sums = product(rows.float(), weight.float())
         return torch.addcmul(self.unshift, sums, self.scales, out=sums)
 
 

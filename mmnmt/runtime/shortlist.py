@@ -26,7 +26,7 @@ class Columns:
     ) -> None:
         """Every sentence may write the `common` ids, and each its `own`."""
         self.target, special = target, target.special
-        self.ids: list[int] | None = None
+        self.ids: np.ndarray | None = None
         if common is None:
             return
         is_common, is_own = np.zeros(len(target), bool), np.zeros((len(own), len(target)), bool)
@@ -36,19 +36,25 @@ class Columns:
         chosen[np.flatnonzero(~chosen)[: -int(chosen.sum()) % _ROUND_TO]] = True
         others = np.flatnonzero(chosen & ~is_common)
         is_common[special.pad] = False  # its column comes first, and stands for all that are not common
-        self.ids = [special.pad, *np.flatnonzero(is_common).tolist(), *others.tolist()]
+        self.ids = np.concatenate([[special.pad], np.flatnonzero(is_common), others])
         self._bans = np.where(is_own[:, others], 0, -np.inf).astype(np.float32)  # (B, the last columns)
-        self._columns = dict(zip(self.ids, range(len(target)), strict=False))
+        self._columns = np.full(len(target), -1)
+        self._columns[self.ids] = np.arange(len(self.ids))
 
     def of_ids(self, ids: Iterable[int]) -> list[int]:
         """Ids that have no column are left out."""
-        return list(ids) if self.ids is None else [self._columns[own] for own in ids if own in self._columns]
+        if self.ids is None:
+            return list(ids)
+        return [column for column in self._columns[list(ids)].tolist() if column >= 0]
 
     def to_ids(self, columns: list[int]) -> list[int]:
-        return columns if self.ids is None else list(map(self.ids.__getitem__, columns))
+        return columns if self.ids is None else self.ids[columns].tolist()
 
     def constraints(self, min_length: int, device: torch.device) -> Constraints:
-        special, blank = self.target.special, np.zeros(len(self.ids or self.target), bool)
+        special, blank = (
+            self.target.special,
+            np.zeros(len(self.target if self.ids is None else self.ids), bool),
+        )
         blank[self.of_ids(self.target.blank_ids)] = True
         (end,), unwritten = self.of_ids([special.end]), np.array(self.of_ids(special.unwritten), np.int64)
         start = self.of_ids(special.start)
@@ -57,7 +63,7 @@ class Columns:
     def restrict(self, networks: Sequence[Network], device: torch.device) -> Sequence[Network]:
         if self.ids is None:
             return networks
-        ids, bans = to_device(np.array(self.ids), device), to_device(self._bans, device)
+        ids, bans = to_device(self.ids, device), to_device(self._bans, device)
         return [_Shortlisted(network, ids, bans) for network in networks]
 
 

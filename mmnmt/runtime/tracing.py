@@ -6,7 +6,7 @@ import shutil
 import sys
 import warnings
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -15,7 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from mmnmt.errors import UserError
-from mmnmt.runtime.private_operators import onednn_linear, works
+from mmnmt.runtime.private_operators import int8_linear, onednn_linear, works
 
 Function = Callable[..., list[Tensor]]
 
@@ -23,6 +23,7 @@ _OPTIONS = {
     "cpp.threads": 1,  # each core has a batch of its own
     "pattern_matcher": False,  # its fusions with products need constant weights
     "cpp.enable_floating_point_contract_flag": "fast",  # fused multiply-adds
+    "assert_indirect_indexing": False,  # search makes every index, and verifying one stops a loop's fusion
 }
 
 
@@ -46,8 +47,8 @@ def trace(function: Function, one: Sequence[Tensor], other: Sequence[Tensor]) ->
 
 def used_inputs(program: torch.export.ExportedProgram, count: int) -> list[int]:
     """Among the last `count`."""
-    inputs = program.graph.find_nodes(op="placeholder")[-count:]
-    return [index for index, node in enumerate(inputs) if node.users]
+    inputs = program.graph.find_nodes(op="placeholder")
+    return [index for index, node in enumerate(inputs[len(inputs) - count :]) if node.users]
 
 
 def build(program: torch.export.ExportedProgram, library: Path) -> None:
@@ -58,14 +59,23 @@ def build(program: torch.export.ExportedProgram, library: Path) -> None:
 
 
 def _taking_packed_weights() -> AbstractContextManager[Any]:
-    """Inductor's own rule for oneDNN's linear layer wants constant weights. This one just calls oneDNN."""
+    """Inductor's own rules for oneDNN's linear layers want constant weights. These just call oneDNN."""
     from torch._inductor import ir, lowering, mkldnn_ir
 
-    if not works(onednn_linear):
-        return nullcontext()
-    operator = torch.ops.mkldnn._linear_pointwise.default
-    rule = {operator: lambda *given: ir.TensorBox.create(mkldnn_ir.LinearUnary.create(*given))}
-    return patch.dict(lowering.lowerings, rule)
+    def in_float(*given: Any) -> Any:
+        return ir.TensorBox.create(mkldnn_ir.LinearUnary.create(*given))
+
+    def in_int8(rows: Any, scale: float, zero_point: int, *others: Any) -> Any:
+        numbers = torch.tensor(scale), torch.tensor(zero_point, dtype=torch.int32)
+        constants = map(lowering.V.graph.add_tensor_constant, numbers)
+        return ir.TensorBox.create(mkldnn_ir.QLinearPointwisePT2E.create(rows, *constants, *others))
+
+    rules: dict[Any, Callable[..., Any]] = {}
+    if works(onednn_linear):
+        rules[torch.ops.mkldnn._linear_pointwise.default] = in_float
+    if works(int8_linear):
+        rules[torch.ops.onednn.qlinear_pointwise.default] = in_int8
+    return patch.dict(lowering.lowerings, rules)
 
 
 class _AsModule(nn.Module):

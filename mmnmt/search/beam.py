@@ -49,12 +49,11 @@ class BeamSearch:
             state = state.select(selection)
             tokens_left = self.constraints.tokens_left(limits[sentences], length, selection)
 
-            beam, state = self.step(beam, state, selection, length, lines, tokens_left)
+            beam, parent_rows, state = self.step(beam, state, selection, length, lines, tokens_left)
 
             grids.append(beam)
             grid_sentences.append(sentences)
-            parent_rows = selection.rows.gather(1, beam.back_pointers.clamp(min=0))
-            parents = parent_rows.where(beam.live, -1).cpu().numpy()  # the step's one wait for the device
+            parents = parent_rows.cpu().numpy()  # the step's one wait for the device
 
         return backtrack(grids, grid_sentences)
 
@@ -66,7 +65,7 @@ class BeamSearch:
         length: int,
         lines: Tensor,
         tokens_left: Tensor | None,
-    ) -> tuple[Grid, EnsembleState]:
+    ) -> tuple[Grid, Tensor, EnsembleState]:
         """One more token after `length`. Tensors in and out, and no size depends on their values."""
         tokens = selection.to_rows(beam.tokens)  # (N,)
         # 1. Predict. An end that is forced may be very unlikely, so it needs exact values.
@@ -75,12 +74,19 @@ class BeamSearch:
         log_probabilities = self.ensemble.log_probabilities(hidden, exact)  # (N, V)
         # 2. Constrain.
         self.constraints.apply(log_probabilities, tokens, length, tokens_left)
+        return *self.choose(beam, log_probabilities, selection.rows, length + 1, lines), state
+
+    def choose(
+        self, beam: Grid, log_probabilities: Tensor, rows: Tensor, length: int, lines: Tensor
+    ) -> tuple[Grid, Tensor]:
+        """The next beam, and for each of its slots the row that it continues, or -1 if it is not live."""
         # 3. Expand: the K best children of each sentence's live hypotheses.
-        children = self.ranking.best_children(beam, log_probabilities, selection.rows, length + 1, lines)
+        children = self.ranking.best_children(beam, log_probabilities, rows, length, lines)
         children = children._replace(finished=children.tokens == self.constraints.end)
         # 4. Compete, and 5. prune.
         beam = compete(children, beam)
-        return beam._replace(keys=self.ranking.prune(beam.keys, length + 1)), state
+        beam = beam._replace(keys=self.ranking.prune(beam.keys, length))
+        return beam, rows.gather(1, beam.back_pointers.clamp(min=0)).where(beam.live, -1)
 
     def first_beam(self, start: int, lines: Tensor) -> Grid:
         """Each sentence's first slot holds the empty prefix."""

@@ -24,9 +24,7 @@ class LengthScore:
             raise UserError("word_penalty and length_normalization are alternatives: give only one")
 
     def __call__(self, log_likelihood: Score, length: int) -> Score:
-        if self.exponent:
-            return log_likelihood / length**self.exponent
-        return log_likelihood + self.word_penalty * length
+        return log_likelihood / length**self.exponent + self.word_penalty * length
 
 
 @dataclass(frozen=True)

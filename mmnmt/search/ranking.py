@@ -1,5 +1,6 @@
 """The key by which search ranks hypotheses. It alone sets beam search apart from sampling."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import ClassVar
@@ -37,7 +38,7 @@ class ByScore(Ranking):
     allows_shortlist: ClassVar[bool] = True
 
     length_score: LengthScore
-    prune_gap: float = 0.0  # in nats; 0 keeps the whole beam
+    prune_gap: float = math.inf  # in nats
 
     def best_children(
         self, beam: Grid, log_probabilities: Tensor, rows: Tensor, length: int, lines: Tensor
@@ -47,7 +48,5 @@ class ByScore(Ranking):
         return Grid(self.length_score(scores, length), scores, scores, tokens, slots, beam.finished)
 
     def prune(self, keys: Tensor, length: int) -> Tensor:
-        if not self.prune_gap:
-            return keys
         gap = self.prune_gap / length**self.length_score.exponent
         return keys.masked_fill(keys < keys[:, :1] - gap, -torch.inf)

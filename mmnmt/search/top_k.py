@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
+from torch.nn import functional
 
 
 def block_top_k(offsets: Tensor, values: Tensor, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -28,6 +29,10 @@ def top_k(grid: Tensor) -> tuple[Tensor, Tensor, Tensor]:
 def reduce_blocks(values: Tensor, reduce: Callable[[Tensor], Tensor]) -> Tensor:
     """(N, V) -> (N, blocks). `reduce` takes (N, blocks, size). The last block may be short."""
     size = _block_size(values)
+    if torch.compiler.is_compiling():  # it serves every V, and pads with no copy
+        blocks = (values.shape[1] + size - 1) // size
+        padded = functional.pad(values, (0, blocks * size - values.shape[1]), value=-torch.inf)
+        return reduce(padded.unflatten(1, (blocks, size)))
     whole = values.shape[1] // size * size
     reduced = reduce(values[:, :whole].unflatten(1, (-1, size)))
     return reduced if whole == values.shape[1] else torch.cat([reduced, reduce(values[:, None, whole:])], 1)
@@ -43,5 +48,5 @@ def read_blocks(values: Tensor, rows: Tensor, blocks: Tensor) -> tuple[Tensor, T
 
 
 def _block_size(values: Tensor) -> int:
-    """A power of two near √V, which balances the two top-ks."""
-    return 1 << (int(values.shape[1]).bit_length() // 2)
+    """A power of two near √V, which balances the two top-ks. A compiled step has one size for every V."""
+    return 64 if torch.compiler.is_compiling() else 1 << (int(values.shape[1]).bit_length() // 2)
