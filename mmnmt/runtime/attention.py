@@ -32,6 +32,11 @@ class FastAttention(Attention):
         return (scores if mask is None else scores + mask.mT).softmax(dim=2).mT @ values
 
     def over_prefix(self, queries: Tensor, cache: Tensor, ancestors: Tensor, bias: Tensor | None) -> Tensor:
+        if torch.compiler.is_compiling():  # its loops follow the axes, so these keep the cache's order
+            keys, values = functional.embedding(ancestors, cache).unflatten(2, (2, self.heads, -1)).unbind(2)
+            scores = (queries.unflatten(2, keys.shape[2:]) * keys).sum(dim=3) * keys.shape[3] ** -0.5
+            weights = (scores if bias is None else scores + bias[:, :, 0].mT).softmax(dim=1)  # (N, T, A)
+            return (weights[..., None] * values).sum(dim=1).flatten(1)[:, None]
         if not _has_sparse_products(cache):
             return super().over_prefix(queries, cache, ancestors, bias)
         keys = torch.add(torch.arange(self.heads)[:, None], ancestors[:, None], alpha=2 * self.heads)
@@ -51,8 +56,7 @@ class FastAttention(Attention):
 
 
 def _has_sparse_products(table: Tensor) -> bool:
-    is_eager = not torch.compiler.is_compiling()
-    return is_eager and table.is_cpu and table.dtype == torch.float32 and works(sampled_products)
+    return table.is_cpu and table.dtype == torch.float32 and works(sampled_products)
 
 
 def _attend_in_place(
