@@ -1,15 +1,15 @@
 """Corpus scores by sacreBLEU, with the tokenizer that the target language needs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from typing import Literal, TypeVar
 
 import numpy as np
-from sacrebleu.metrics import BLEU, CHRF
-from sacrebleu.significance import PairedTest
+from sacrebleu.metrics import BLEU
 
 from mmnmt.errors import UserError
+from mmnmt.evaluation.bootstrap import interval, p_value, resampled_scores
+from mmnmt.evaluation.metrics import Bleu, Chrf, Metric, References
 from mmnmt.text.languages import CHINESE_SCRIPTS, has_spaces, language_code, script
 from mmnmt.text.lines import check_aligned
 from mmnmt.text.tokenizer import Tokenizer
@@ -17,12 +17,11 @@ from mmnmt.text.word_rules import WordRules
 
 Item = TypeVar("Item")
 MetricName = Literal["bleu", "chrf"]
-References = Sequence[Sequence[str]]  # one or more whole translations of a test set
 
 _MECAB = {"Jpan": "ja-mecab", "Kore": "ko-mecab"}
 
 
-def bleu_metric(language: str, pretokenized: bool, references: References | None = None) -> BLEU:
+def bleu_metric(language: str, pretokenized: bool) -> BLEU:
     if pretokenized:
         tokenizer = "none"
     elif script(language) in CHINESE_SCRIPTS:
@@ -30,7 +29,7 @@ def bleu_metric(language: str, pretokenized: bool, references: References | None
     else:
         tokenizer = _MECAB.get(script(language), "13a" if has_spaces(language) else "char")
     try:
-        return BLEU(tokenize=tokenizer, force=True, references=references)
+        return BLEU(tokenize=tokenizer, force=True)
     except RuntimeError:
         raise UserError(
             f"BLEU needs the {tokenizer} tokenizer: pip install 'sacrebleu[{language_code(language)}]'"
@@ -40,7 +39,8 @@ def bleu_metric(language: str, pretokenized: bool, references: References | None
 def paper_bleu(translations: Sequence[str], references: References, rules: WordRules) -> float:
     """BLEU on the words and truecasing that a model was trained on."""
     words, *reference_words = (list(map(rules.tokenized, lines)) for lines in (translations, *references))
-    return bleu_metric(rules.language, pretokenized=True).corpus_score(words, reference_words).score
+    bleu = Bleu(bleu_metric(rules.language, pretokenized=True), reference_words)
+    return _corpus_score(bleu, bleu.counts(words))
 
 
 @dataclass(frozen=True)
@@ -73,23 +73,33 @@ class AdditiveScore:
     """BLEU or chrF from counts that add up over sentences, so that trying a choice of texts is cheap."""
 
     def __init__(self, name: MetricName, references: Sequence[str], target: Tokenizer) -> None:
-        self._metric = bleu_metric(target.language, target.pretokenized) if name == "bleu" else CHRF()
-        self._references = references
-        # This method, and the one in `score`, are what sacreBLEU's own significance tests call.
-        extract = self._metric._extract_corpus_statistics
-        self._count = cache(lambda text, reference: extract([text], [[reference]])[0])
+        self._metric = (
+            Bleu(bleu_metric(target.language, target.pretokenized), [references])
+            if name == "bleu"
+            else Chrf([references])
+        )
+        self._known: list[dict[str, np.ndarray]] = [{} for _ in references]  # by sentence and text
 
     def counts(self, lists: Sequence[Sequence[str]]) -> np.ndarray:
         """(sentences, texts, counts), for the lists `at_equal_length`."""
-        rows = zip(at_equal_length(lists), self._references, strict=True)
-        return np.array([[self._count(text, reference) for text in texts] for texts, reference in rows])
+        rows = list(zip(at_equal_length(lists), self._known, strict=True))
+        new = [
+            (text, sentence)
+            for sentence, (texts, known) in enumerate(rows)
+            for text in dict.fromkeys(texts)
+            if text not in known
+        ]
+        if new:
+            for (text, sentence), own in zip(new, self._metric.counts(*zip(*new, strict=True)), strict=True):
+                self._known[sentence][text] = own
+        return np.array([[known[text] for text in texts] for texts, known in rows])
 
     def total(self, texts: Sequence[str]) -> np.ndarray:
         """The counts for one text a sentence. BLEU's begin with the texts' and the references' lengths."""
         return self.counts([[text] for text in texts]).sum(axis=(0, 1))
 
     def score(self, total: np.ndarray) -> float:
-        return float(self._metric._compute_score_from_stats(total.tolist()).score)
+        return self._metric.score(total.tolist())
 
     def oracle(self, lists: Sequence[Sequence[str]]) -> float:
         """The score after each sentence in turn has changed its first text for the one that helps most."""
@@ -107,34 +117,51 @@ class Evaluator:
         if not all(any(line.strip() for line in lines) for lines in references):
             raise UserError("a reference holds no text")
         self._line_count = len(references[0])
-        self._bleu = bleu_metric(language, pretokenized, references)
-        self._chrf = CHRF(references=references)
+        self._bleu, self._chrf = Bleu(bleu_metric(language, pretokenized), references), Chrf(references)
 
     def score(self, translations: Sequence[str]) -> Scores:
-        check_aligned(["the translation", "the reference"], [len(translations), self._line_count])
-        bleu = self._bleu.corpus_score(translations, None)
+        counts = self._counts(self._bleu, translations)
         return Scores(
-            bleu.score,
-            self._chrf.corpus_score(translations, None).score,
-            bleu.sys_len / bleu.ref_len,
-            str(self._bleu.get_signature()),
-            str(self._chrf.get_signature()),
+            _corpus_score(self._bleu, counts),
+            _corpus_score(self._chrf, self._counts(self._chrf, translations)),
+            _length_ratio(counts),
+            self._bleu.signature,
+            self._chrf.signature,
         )
 
     def bleu(self, translations: Sequence[str]) -> dict[str, float]:
         """With its 95% interval by bootstrap, and its length ratio."""
-        bleu = self._bleu.corpus_score(translations, None, n_bootstrap=1000)
-        return {"bleu": bleu.score, "bleu_interval": float(bleu._ci), "length_ratio": bleu.ratio}
+        counts = self._counts(self._bleu, translations)
+        return {
+            "bleu": _corpus_score(self._bleu, counts),
+            "bleu_interval": interval(*resampled_scores(self._bleu, [counts])),
+            "length_ratio": _length_ratio(counts),
+        }
 
     def compare(self, outputs: Sequence[Sequence[str]]) -> list[Comparison]:
         """Test each output against the first, with sacreBLEU's 1,000 resamples and its fixed seed."""
-        named = [(str(index), output) for index, output in enumerate(outputs)]
-        metrics = {"BLEU": self._bleu, "chrF": self._chrf}
-        _, table = PairedTest(named, metrics, None, test_type="bs")()
-        _, bleus, chrfs = table.values()
-        comparisons: list[Comparison] = []
-        for output, bleu, chrf in zip(outputs, bleus, chrfs, strict=True):
-            if comparisons and output == outputs[0]:
-                bleu.p_value = chrf.p_value = 1.0  # sacreBLEU would call no difference at all significant
-            comparisons.append(Comparison(float(bleu.ci), bleu.p_value, float(chrf.ci), chrf.p_value))
-        return comparisons
+        bleus, chrfs = (self._test(metric, outputs) for metric in (self._bleu, self._chrf))
+        return [Comparison(*bleu, *chrf) for bleu, chrf in zip(bleus, chrfs, strict=True)]
+
+    def _test(self, metric: Metric, outputs: Sequence[Sequence[str]]) -> Iterator[tuple[float, float | None]]:
+        """Each output's interval and p-value."""
+        counts = [self._counts(metric, output) for output in outputs]
+        baseline, *others = resampled_scores(metric, counts)
+        yield interval(baseline), None
+        for output, own, scores in zip(outputs[1:], counts[1:], others, strict=True):
+            difference = _corpus_score(metric, own) - _corpus_score(metric, counts[0])
+            # sacreBLEU would call no difference at all significant.
+            yield interval(scores), 1.0 if output == outputs[0] else p_value(scores, baseline, difference)
+
+    def _counts(self, metric: Metric, translations: Sequence[str]) -> np.ndarray:
+        check_aligned(["the translation", "the reference"], [len(translations), self._line_count])
+        return metric.counts(translations)
+
+
+def _corpus_score(metric: Metric, counts: np.ndarray) -> float:
+    return metric.score(counts.sum(axis=0).tolist())
+
+
+def _length_ratio(bleu_counts: np.ndarray) -> float:
+    words, reference_words = bleu_counts[:, :2].sum(axis=0).tolist()
+    return words / reference_words if reference_words else 0.0
