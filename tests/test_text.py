@@ -8,6 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from sacremoses import MosesTokenizer
 
+from mmnmt.text import subwords
 from mmnmt.text.bpe_tokenizer import BpeTokenizer
 from mmnmt.text.characters import tidy
 from mmnmt.text.nbest import NbestEntry
@@ -163,3 +164,17 @@ def test_an_n_best_line_reads_back(text, score):
     assert line.count("|||") == 3
     assert (entry.line, entry.text, entry.total) == (7, text, pytest.approx(score))
     assert entry.features == pytest.approx({"l2r": score, "length": 3})
+
+
+@given(st.lists(st.text(st.sampled_from("the cat\t頭😀")), max_size=4))
+def test_remembered_words_have_the_ids_that_whole_lines_get(lines):
+    vocabulary = SIDES["en"].subwords
+    assert vocabulary.encode(lines) == [own.ids for own in vocabulary._encoder.encode_batch(lines)]
+
+
+def test_only_so_many_words_are_remembered(monkeypatch):
+    monkeypatch.setattr(subwords, "_REMEMBERED_CHARACTERS", 50)
+    side = learn("en", ENGLISH)
+    for number in range(100):
+        assert side.decode(*side.encode([f"The cat {number}."])) == f"The cat {number}."
+        assert len("".join(side.subwords._word_ids)) <= 50

@@ -56,6 +56,8 @@ def fold(text: str) -> str:
 
 def with_safe_numbers(text: str) -> str:
     """For a tokenizer that applies NFKC itself: 10⁶ as 10^6, and 1½ as 1 1/2."""
+    if text.isascii():
+        return text
     text = _EXPONENT.sub(lambda power: "^" + unicodedata.normalize("NFKC", power[0]), fold(text))
     text = _PART_OF_A_NUMBER.sub(
         lambda part: part[0] if _SUPERSCRIPT.match(part[0]) else f" {part[0]} ", text

@@ -14,7 +14,7 @@ CHINESE_SCRIPTS = frozenset({"Hans", "Hant"})
 _WITHOUT_SPACES = CHINESE_SCRIPTS | {"Jpan", "Kana", "Thai", "Laoo", "Khmr", "Mymr", "Tibt", "Yiii"}
 # ISO 15924 names some mixtures and variants that are not scripts to Unicode.
 _UNICODE_SCRIPTS = {"Jpan": "Hani Hira Kana", "Kore": "Hang Hani", "Hans": "Hani", "Hant": "Hani"}
-_LETTER = regex.compile(r"\p{L}")
+_LETTERS = regex.compile(r"\p{L}+")
 
 
 @cache
@@ -54,9 +54,8 @@ def has_spaces(name: str) -> bool:
 
 def script_share(lines: Iterable[str], name: str) -> float:
     """The share of the letters that are in the language's script."""
-    text = "".join(lines)
-    letters = len(_LETTER.findall(text))
-    return len(_script_pattern(name).findall(text)) / letters if letters else 1
+    letters = "".join(_LETTERS.findall("".join(lines)))
+    return sum(map(len, _script_pattern(name).findall(letters))) / len(letters) if letters else 1
 
 
 def is_foreign(lines: Iterable[str], name: str) -> bool:
@@ -89,6 +88,6 @@ def refuse_swapped(pairs: Iterable[tuple[str, str]], source_lang: str, target_la
 def _script_pattern(name: str) -> regex.Pattern[str]:
     scripts = _UNICODE_SCRIPTS.get(script(name), script(name)).split()
     try:
-        return regex.compile(r"(?=\p{L})[" + "".join(rf"\p{{scx={own}}}" for own in scripts) + "]")
+        return regex.compile("[" + "".join(rf"\p{{scx={own}}}" for own in scripts) + "]+")
     except regex.error:  # a script that Unicode lacks
-        return _LETTER
+        return _LETTERS

@@ -48,7 +48,8 @@ class PretrainedTokenizer:
 
     def decode(self, ids: Iterable[int]) -> str:
         """The unknown token prints nothing, as do bytes that add up to no character."""
-        known = [token for token in ids if token != self.special.unknown]
+        unknown = self.special.unknown
+        known = [token for token in ids if token != unknown]
         if self.library == "tokenizers":
             return tidy(self._splitter.decode(known).replace("\ufffd", ""))
         return tidy("".join(map(self.pieces.__getitem__, known)).replace("▁", " "))

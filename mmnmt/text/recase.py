@@ -17,8 +17,7 @@ _HONORIFIC = regex.compile(r"\b(Mr|Mrs|Ms|Miss|Dr)\b")
 def recase(sentence: str, casing: Truecaser, count_subwords: Callable[[str], int]) -> str:
     """Any other sentence comes back as it is, with its names and acronyms."""
     words = _WORD.findall(sentence)
-    capitals = [word for word in words if word.isupper()]
-    in_capitals = len("".join(capitals)) > 0.8 * len("".join(words))
+    in_capitals = len("".join(filter(str.isupper, words))) > 0.8 * len("".join(words))
     if not in_capitals and not _is_title(sentence, words, casing):
         return sentence
 
@@ -38,14 +37,16 @@ def recase(sentence: str, casing: Truecaser, count_subwords: Callable[[str], int
 
 def _is_title(sentence: str, words: list[str], casing: Truecaser) -> bool:
     """Whether most of the common words after the first are capitalised."""
+    capitalized = sum(casing.lower(word) in casing.usually_lower for word in filter(str.istitle, words[1:]))
+    if not capitalized:
+        return False
     lower = [word for word in _WORD.findall(_AFTER_HYPHEN.sub("", sentence))[1:] if word.islower()]
     if any(len(word) > _MINOR_WORD_LENGTH for word in lower):
         return False
-    capitalized = sum(word.istitle() and casing.lower(word) in casing.usually_lower for word in words[1:])
     if (
         casing.language == "en"
         and all(map(_ENGLISH_MINOR_WORD.fullmatch, lower))
         and not _HONORIFIC.search(sentence)
     ):
-        return capitalized > 0
+        return True
     return capitalized >= (max(3, len(lower) + 1) if lower else 2)

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from functools import cached_property
+from itertools import chain
 
 from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
@@ -14,6 +15,7 @@ PARTIAL_CHARACTERS = range(len(_SPECIALS) + 128, len(RESERVED))  # bytes that me
 
 # Normalised text holds no tab, so it can part words whose own spaces are ordinary characters.
 WORD_BREAK = "\t"
+_REMEMBERED_CHARACTERS = 1 << 18  # of the words whose ids are kept: some 30,000 words
 
 
 class Subwords:
@@ -22,6 +24,8 @@ class Subwords:
     def __init__(self, pieces: Sequence[str], merges: Sequence[Sequence[str]]) -> None:
         self.pieces = list(pieces)
         self.merges = [(left, right) for left, right in merges]
+        self._word_ids: dict[str, list[int]] = {}
+        self._remembered = 0
 
     @classmethod
     def learn(cls, read_lines: Callable[[], Iterable[str]], size: int) -> "Subwords":
@@ -57,8 +61,14 @@ class Subwords:
         return len(self.pieces)
 
     def encode(self, lines: Sequence[str]) -> list[list[int]]:
-        """Ids for lines of words that `WORD_BREAK` parts."""
-        return [encoding.ids for encoding in self._encoder.encode_batch_fast(lines)]
+        """Ids for lines of words that `WORD_BREAK` parts. Looking a word up is faster than encoding it."""
+        known, by_line = self._word_ids, [line.split(WORD_BREAK) for line in lines]
+        if new := list(set(chain.from_iterable(by_line)).difference(known)):
+            known.update(zip(new, [own.ids for own in self._encoder.encode_batch_fast(new)], strict=True))
+            self._remembered += sum(map(len, new))
+            if self._remembered > _REMEMBERED_CHARACTERS:
+                self._word_ids, self._remembered = {}, 0
+        return [[piece for word in words for piece in known[word]] for words in by_line]
 
     def decode(self, ids: Iterable[int]) -> str:
         """Byte tokens that add up to no character print nothing."""

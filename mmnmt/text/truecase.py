@@ -63,9 +63,10 @@ class Truecaser:
         return lowered, already_lower
 
     def restore(self, text: str) -> str:
-        # Most translations are one sentence, whose first run is all that needs a look.
-        is_simple = text[:1].isalnum() and not _END_INSIDE.search(text)
-        runs = text.split(" ", 1 if is_simple else -1)
+        # Most translations are one sentence, whose first word is all that needs a look.
+        if (first := _WORD.match(text)) and not _END_INSIDE.search(text):
+            return self.capitalize(first[0]) + text[first.end() :] if first[0].islower() else text
+        runs = text.split(" ")
         for index, word in list(self._sentence_starts(runs)):
             if word[0].islower() and not (index and runs[index - 1].endswith(KEEP_LOWER)):
                 runs[index] = _replace(word, self.capitalize(word[0]))
@@ -89,7 +90,9 @@ class Truecaser:
             if expected and (word := _WORD.search(run)):
                 yield index, word
                 expected = False
-            if not run.isalnum() and (end := _SENTENCE_END.fullmatch(run.rstrip(KEEP_LOWER))):
+            if ("." in run or "!" in run or "?" in run) and (
+                end := _SENTENCE_END.fullmatch(run.rstrip(KEEP_LOWER))
+            ):
                 stem = end[1].lstrip("\"'“‘([").lower()
                 expected |= end[2] != "." or not ("." in stem or stem in self.abbreviations)
 

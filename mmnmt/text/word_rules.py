@@ -42,7 +42,9 @@ class WordRules:
 
     def split(self, text: str) -> list[str]:
         """Words that carry their spacing: a leading space, and the marks `GLUE` and `KEEP_LOWER`."""
-        runs = [run for run in self.normalize(text).split(" ") if run]
+        runs = list(filter(None, self.normalize(text).split(" ")))
+        if self.pretokenized and not self.truecaser:
+            return [" " + run for run in runs]
         lowered, already_lower = self.truecaser.apply(runs) if self.truecaser else ({}, set())
         spaced = self.pretokenized or self.spaced
         words: list[str] = []
