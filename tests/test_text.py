@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from sacremoses import MosesTokenizer
 
@@ -167,6 +167,7 @@ def test_an_n_best_line_reads_back(text, score):
 
 
 @given(st.lists(st.text(st.sampled_from("the cat\t頭😀")), max_size=4))
+@example([f"{number}\t\t😀" for number in range(200)])  # enough new words for a batch
 def test_remembered_words_have_the_ids_that_whole_lines_get(lines):
     vocabulary = SIDES["en"].subwords
     assert vocabulary.encode(lines) == [own.ids for own in vocabulary._encoder.encode_batch(lines)]

@@ -16,6 +16,7 @@ PARTIAL_CHARACTERS = range(len(_SPECIALS) + 128, len(RESERVED))  # bytes that me
 # Normalised text holds no tab, so it can part words whose own spaces are ordinary characters.
 WORD_BREAK = "\t"
 _REMEMBERED_CHARACTERS = 1 << 18  # of the words whose ids are kept: some 30,000 words
+_FEW_WORDS = 100  # fewer do not repay waking the threads that encode a batch
 
 
 class Subwords:
@@ -64,7 +65,7 @@ class Subwords:
         """Ids for lines of words that `WORD_BREAK` parts. Looking a word up is faster than encoding it."""
         known, by_line = self._word_ids, [line.split(WORD_BREAK) for line in lines]
         if new := list(set(chain.from_iterable(by_line)).difference(known)):
-            known.update(zip(new, [own.ids for own in self._encoder.encode_batch_fast(new)], strict=True))
+            known.update(zip(new, self._encode_words(new), strict=True))
             self._remembered += sum(map(len, new))
             if self._remembered > _REMEMBERED_CHARACTERS:
                 self._word_ids, self._remembered = {}, 0
@@ -73,6 +74,11 @@ class Subwords:
     def decode(self, ids: Iterable[int]) -> str:
         """Byte tokens that add up to no character print nothing."""
         return b"".join(map(self._spellings.__getitem__, ids)).decode(errors="ignore")
+
+    def _encode_words(self, words: list[str]) -> list[list[int]]:
+        if len(words) < _FEW_WORDS:
+            return [[token.id for token in self._encoder.model.tokenize(word)] for word in words]
+        return [encoding.ids for encoding in self._encoder.encode_batch_fast(words)]
 
     @cached_property
     def _encoder(self) -> Tokenizer:

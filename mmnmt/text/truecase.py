@@ -14,7 +14,6 @@ SPECIAL_CAPITALS = {"tr": _DOTTED, "az": _DOTTED, "nl": {"ij": "IJ"}}
 
 _WORD = re.compile(r"\w+")
 _SENTENCE_END = re.compile(r"(.*)([.!?])[\"'”’»)\]]*")
-_END_INSIDE = re.compile(r"[.!?][^ ]* ")
 
 
 @dataclass(frozen=True)
@@ -64,8 +63,9 @@ class Truecaser:
 
     def restore(self, text: str) -> str:
         # Most translations are one sentence, whose first word is all that needs a look.
-        if (first := _WORD.match(text)) and not _END_INSIDE.search(text):
-            return self.capitalize(first[0]) + text[first.end() :] if first[0].islower() else text
+        if KEEP_LOWER not in text and not _has_stop(text.rpartition(" ")[0]):
+            first = _WORD.search(text)
+            return _replace(first, self.capitalize(first[0])) if first and first[0].islower() else text
         runs = text.split(" ")
         for index, word in list(self._sentence_starts(runs)):
             if word[0].islower() and not (index and runs[index - 1].endswith(KEEP_LOWER)):
@@ -90,11 +90,13 @@ class Truecaser:
             if expected and (word := _WORD.search(run)):
                 yield index, word
                 expected = False
-            if ("." in run or "!" in run or "?" in run) and (
-                end := _SENTENCE_END.fullmatch(run.rstrip(KEEP_LOWER))
-            ):
+            if _has_stop(run) and (end := _SENTENCE_END.fullmatch(run.rstrip(KEEP_LOWER))):
                 stem = end[1].lstrip("\"'“‘([").lower()
                 expected |= end[2] != "." or not ("." in stem or stem in self.abbreviations)
+
+
+def _has_stop(text: str) -> bool:
+    return "." in text or "!" in text or "?" in text
 
 
 def _replace(word: re.Match[str], replacement: str) -> str:
