@@ -1,5 +1,6 @@
 """CTranslate2, on the weights of one mmnmt Transformer."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,17 +16,27 @@ _SPECIALS = ["<unk>", "<s>", "</s>"]
 class CTranslate2:
     def __init__(self, setup: Setup) -> None:
         (model,) = map(Exported.read, setup.models)
-        folder = model.converted("ctranslate2", _write_model)
-        threads = {"inter_threads": setup.threads, "intra_threads": 1}  # a batch for each core is its fastest
+        self.setup, self.folder = setup, model.converted("ctranslate2", _write_model)
+        self._load(setup.threads, 1)
+
+    def _load(self, translators: int, threads: int) -> None:
+        self.cores = translators, threads
         self.translator = ctranslate2.Translator(
-            str(folder), setup.device, compute_type=setup.precision, **threads
+            str(self.folder),
+            self.setup.device,
+            compute_type=self.setup.precision,
+            inter_threads=translators,
+            intra_threads=threads,
         )
 
     def translate(self, request: Translate) -> Reply:
+        if self.cores != (request.translators, request.threads):
+            self._load(request.translators, request.threads)
         sources = [line.split() for line in as_text(request.sources)]
         options = {"beam_size": request.beam_size, "num_hypotheses": request.n_best, "length_penalty": 0}
         options |= {"max_batch_size": request.batch_size, "return_scores": True, "disable_unk": True}
-        results, seconds = timed(lambda: self.translator.translate_batch(sources, **options))
+        search = partial(self.translator.translate_batch, use_vmap=self.setup.vmap, **options)
+        results, seconds = timed(lambda: [own for call in request.calls(sources) for own in search(call)])
         nbest = [
             [
                 {"tokens": [int(token) for token in tokens if token.isdecimal()], "score": score}
@@ -71,6 +82,14 @@ def _write_model(model: Exported, folder: Path) -> None:
     spec.validate()
     spec.optimize()
     spec.save(str(folder))
+    _write_vocabulary_map(model, source, target, folder / "vmap.txt")
+
+
+def _write_vocabulary_map(model: Exported, source: list[str], target: list[str], path: Path) -> None:
+    """mmnmt's shortlist. The empty key lists what every sentence may write."""
+    with np.load(model.shortlist_file) as shortlist:
+        rules = [("", shortlist["common"]), *zip(source, shortlist["translations"], strict=True)]
+    path.write_text("".join(f"{key}\t{' '.join(target[own] for own in ids)}\n" for key, ids in rules))
 
 
 if __name__ == "__main__":

@@ -8,13 +8,15 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import torch
 from eole import train_single
 from eole.config.run import PredictConfig, TrainConfig
+from eole.modules.transformer_mlp import MLP
 from eole.predict import Translator, build_predictor
 from exported import Exported
-from protocol import serve
+from protocol import Reply, Train, serve
 from safetensors.torch import save_file
 from torch_peer import SEARCH_OPTIONS, SPECIALS, Batch, TorchPeer, stored_vocabularies
 
@@ -64,10 +66,17 @@ class Eole(TorchPeer):
     def search(self, batch: Batch) -> dict[str, Any]:
         return self.translator.predict_batch(batch, attn_debug=False)
 
+    def train(self, request: Train) -> Reply:
+        # It has a dropout inside each feed-forward block too, with no option. That would be unequal work.
+        with patch.object(MLP, "dropout_1", torch.nn.Identity(), create=True):
+            return super().train(request)
+
     def training_config(self, model: Exported, data: dict[str, Any], recipe: dict[str, Any]) -> TrainConfig:
+        ties = {"share_decoder_embeddings": model.tie_output, "share_embeddings": model.tie_source}
         return TrainConfig(
-            model={**_network(model), "share_decoder_embeddings": model.tie_output},
-            training=recipe,
+            model=_network(model) | ties,
+            training=recipe | {"compute_dtype": "bf16" if self.setup.precision == "bfloat16" else "fp32"},
+            share_vocab=model.tie_source,
             unk_token=SPECIALS[0],
             **data,
         )

@@ -4,15 +4,16 @@ import json
 import shutil
 from pathlib import Path
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from mmnmt.checkpoint import read_checkpoint, stored_architecture, stored_weights
+from mmnmt.checkpoint import read_checkpoint, stored_architecture, stored_shortlist, stored_weights
 from mmnmt.networks.lstm import Lstm
 
 
 def export(checkpoint: Path, folder: Path) -> None:
-    """Write `shape.json` and `weights.pt`. Tokens keep their ids. An LSTM gets OpenNMT-py's names."""
+    """Write shape, shortlist and weights. Tokens keep their ids. An LSTM gets OpenNMT-py's names."""
     stored = read_checkpoint(checkpoint)
     settings, weights = stored_architecture(stored, checkpoint), stored_weights(stored)
     shape = {
@@ -25,10 +26,12 @@ def export(checkpoint: Path, folder: Path) -> None:
     else:
         shape |= {"embedding_size": settings.width, "hidden_size": settings.width, "heads": settings.heads}
         shape |= {"layers": settings.target_layers, "feed_forward": settings.feed_forward}
-    shape["tie_output"] = settings.tie_output
+        shape["tie_source"] = torch.equal(weights["source_embedding"], weights["target_embedding"])
+    shape |= {"tie_output": settings.tie_output, "dropout": settings.dropout}
     folder.mkdir(parents=True, exist_ok=True)
     shutil.rmtree(folder / "converted", ignore_errors=True)  # the workers' copies of an earlier export
     (folder / "shape.json").write_text(json.dumps(shape))
+    np.savez(folder / "shortlist.npz", **vars(stored_shortlist(stored)))
     # Each tensor gets its own storage, since safetensors refuses views and ties.
     separate = {
         name: weight.float().clone(memory_format=torch.contiguous_format) for name, weight in weights.items()

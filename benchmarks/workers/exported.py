@@ -9,8 +9,10 @@ from pathlib import Path
 from protocol import Ids, Train
 
 PAD, BOS, EOS = 0, 1, 2
-# The paper's recipe.
-LEARNING_RATE, CLIP_NORM, DROPOUT, INITIAL_RANGE = 1.0, 5.0, 0.3, 0.1
+# The paper's recipe, for an LSTM.
+LEARNING_RATE, CLIP_NORM, INITIAL_RANGE = 1.0, 5.0, 0.1
+# For a Transformer.
+ADAM_RATE, ADAM_BETAS, ADAM_CLIP_NORM, LABEL_SMOOTHING = 1e-4, (0.9, 0.98), 1.0, 0.1
 
 
 @dataclass(frozen=True)
@@ -22,6 +24,8 @@ class Exported:
     hidden_size: int
     layers: int
     tie_output: bool
+    dropout: float
+    tie_source: bool = False
     heads: int = 0  # 0 for an LSTM
     feed_forward: int = 0
 
@@ -32,6 +36,10 @@ class Exported:
     @property
     def weights_file(self) -> Path:
         return self.folder / "weights.pt"
+
+    @property
+    def shortlist_file(self) -> Path:
+        return self.folder / "shortlist.npz"
 
     def converted(self, peer: str, write: Callable[["Exported", Path], None]) -> Path:
         """The folder of this model in a peer's own format. It is kept, so later starts only load it."""

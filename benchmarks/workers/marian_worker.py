@@ -10,7 +10,17 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
-from exported import CLIP_NORM, DROPOUT, LEARNING_RATE, Exported, as_text, write_corpus
+from exported import (
+    ADAM_BETAS,
+    ADAM_CLIP_NORM,
+    ADAM_RATE,
+    CLIP_NORM,
+    LABEL_SMOOTHING,
+    LEARNING_RATE,
+    Exported,
+    as_text,
+    write_corpus,
+)
 from protocol import Reply, Setup, Train, Translate, peak_rss_mb, serve, timed
 from pymarian import Translator
 
@@ -23,6 +33,10 @@ class Marian:
     def __init__(self, setup: Setup) -> None:
         self.models = [Exported.read(folder) for folder in setup.models]
         self.hardware = {"cpu-threads": setup.threads if setup.device == "cpu" else 0}
+        if not setup.only_trains:
+            self._load(setup)
+
+    def _load(self, setup: Setup) -> None:
         folders = [model.converted("marian", _write_random_model) for model in self.models]
         options = {
             "models": [folder / "model.npz" for folder in folders],
@@ -45,14 +59,12 @@ class Marian:
         factor = (request.steps - 0.5) / (len(request.sources[0]) + 1) if request.steps else 3
         options = {
             "beam-size": request.beam_size,
-            "word-penalty": -request.word_penalty,
             "max-length-factor": factor,
             "mini-batch": request.batch_size,
             "maxi-batch": len(request.sources),
             "maxi-batch-sort": "src",
         }
-        lines = as_text(request.sources)
-        calls = [lines] if request.batch_size > 1 else [[line] for line in lines]
+        calls = request.calls(as_text(request.sources))
         outputs, seconds = timed(lambda: [self.translator.translate(call, **options) for call in calls])
         nbest = [hypotheses for output in outputs for hypotheses in _n_best(output, request)]
         return {"seconds": seconds, "nbest": nbest}
@@ -60,12 +72,8 @@ class Marian:
     def train(self, request: Train) -> Reply:
         """Run its trainer, and read the clock as each step's log line arrives."""
         recipe = {
-            "optimizer": "sgd",
-            # Its log counts tokens only for a summed loss. Rescaled, that is the mean over sentences.
-            "cost-type": "ce-sum",
-            "learn-rate": LEARNING_RATE / request.batch_size,
-            "clip-norm": CLIP_NORM * request.batch_size,
-            "dropout-rnn": DROPOUT,
+            **_optimizer(self.models[0], request),
+            "cost-type": "ce-sum",  # its log counts tokens only for a summed loss
             "mini-batch": request.batch_size,
             "maxi-batch": -(-len(request.sources) // request.batch_size),
             "sync-sgd": True,  # the threads share one batch, as the others' do
@@ -87,14 +95,30 @@ class Marian:
                     run.kill()  # a gentler signal would make it save the model
 
 
+def _optimizer(model: Exported, request: Train) -> dict[str, Any]:
+    """The loss is a sum, so these are rescaled to the others' mean: over tokens, or for an LSTM sentences."""
+    if model.heads:
+        return {
+            "optimizer": "adam",
+            "learn-rate": ADAM_RATE,
+            "optimizer-params": [*ADAM_BETAS, 1e-8],
+            "clip-norm": ADAM_CLIP_NORM * request.batch_size * (len(request.targets[0]) + 1),
+            "label-smoothing": LABEL_SMOOTHING,
+        }
+    return {
+        "optimizer": "sgd",
+        "learn-rate": LEARNING_RATE / request.batch_size,
+        "clip-norm": CLIP_NORM * request.batch_size,
+    }
+
+
 def _n_best(lines: list[str], request: Translate) -> list[list[Reply]]:
     """Read `source number ||| tokens ||| members' scores ||| score` lines."""
     sources: dict[str, list[Reply]] = {}
     for line in lines:
         number, text, _, total = line.split("|||")
         tokens = [int(token) for token in text.split()]
-        score = float(total) - request.word_penalty * len(tokens)
-        sources.setdefault(number, []).append({"tokens": tokens, "score": score})
+        sources.setdefault(number, []).append({"tokens": tokens, "score": float(total)})
     return [hypotheses[: request.n_best] for hypotheses in sources.values()]
 
 
@@ -135,19 +159,43 @@ def _training_command(model: Exported, request: Train, folder: Path, recipe: dic
         "train-sets": list(write_corpus(request, folder)),
         "vocabs": list(model.write_vocabularies(_SPECIALS, folder)),
         "shuffle-in-ram": True,
-        "type": "s2s",
         "dim-emb": model.embedding_size,
+        "enc-depth": model.layers,
+        "tied-embeddings": model.tie_output,
+        "tied-embeddings-src": model.tie_source,
+        **(_transformer(model) if model.heads else _lstm(model)),
+    }
+    return [sys.executable, "-m", "pymarian", "train", "--config", _write_config(options | recipe, folder)]
+
+
+def _lstm(model: Exported) -> dict[str, Any]:
+    return {
+        "type": "s2s",
         "dim-rnn": model.hidden_size,  # each direction of its encoder gets the whole width
         "enc-cell": "lstm",
-        "enc-depth": model.layers,
         "dec-cell": "lstm",
         # Its first decoder layer is itself a stack, with attention after the first cell. Putting our
         # layers there gives as many cells a step as ours, one of which reads the context.
         "dec-depth": 1,
         "dec-cell-base-depth": model.layers,
-        "tied-embeddings": model.tie_output,
+        "dropout-rnn": model.dropout,
     }
-    return [sys.executable, "-m", "pymarian", "train", "--config", _write_config(options | recipe, folder)]
+
+
+def _transformer(model: Exported) -> dict[str, Any]:
+    return {
+        "type": "transformer",
+        "dec-depth": model.layers,
+        "transformer-heads": model.heads,
+        "transformer-dim-ffn": model.feed_forward,
+        "transformer-ffn-activation": "relu",
+        "transformer-dropout": model.dropout,
+        # Pre-norm: n normalises, d drops out, and a adds the block's input.
+        "transformer-preprocess": "n",
+        "transformer-postprocess": "da",
+        "transformer-postprocess-emb": "d",
+        "transformer-postprocess-top": "n",
+    }
 
 
 def _write_config(options: dict[str, Any], folder: Path) -> str:

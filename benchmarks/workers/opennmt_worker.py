@@ -23,8 +23,8 @@ class OpenNmt(TorchPeer):
     def __init__(self, setup: Setup) -> None:
         os.environ["TORCH_FORCE_NO_WEIGHTS_ONLY_LOAD"] = "1"  # its checkpoints hold a Namespace
         super().__init__(setup)
-        rescorers = [Exported.read(folder) for folder in setup.rescorers]
-        self.rescorer = self.load(rescorers) if rescorers else self.translator
+        if setup.rescorers:
+            self.rescorer = self.load([Exported.read(folder) for folder in setup.rescorers])
 
     def load(self, models: Sequence[Exported]) -> Translator:
         options = _options(

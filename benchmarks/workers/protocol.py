@@ -16,6 +16,7 @@ from typing import Any, Literal, TypeVar
 Ids = list[int]  # a sentence, without BOS and EOS. mmnmt's worker is sent the text instead
 Reply = dict[str, Any]
 Result = TypeVar("Result")
+Source = TypeVar("Source")
 
 
 @dataclass(frozen=True)
@@ -24,7 +25,11 @@ class Setup:
     rescorers: list[str] = field(default_factory=list)
     threads: int = 2
     device: Literal["cpu", "cuda"] = "cpu"
-    precision: Literal["float32", "int8", "fast"] = "float32"  # the last is mmnmt's --fast
+    # mmnmt alone has the last two: its --fast, and training as the config says.
+    precision: Literal["float32", "bfloat16", "int8", "fast", "shipped"] = "float32"
+    compile: bool = False  # mmnmt's
+    vmap: bool = False  # CTranslate2's shortlist
+    only_trains: bool = False  # so no translator is loaded
 
 
 @dataclass(frozen=True)
@@ -34,9 +39,14 @@ class Translate:
     sources: list[Ids]
     beam_size: int = 10
     n_best: int = 10
-    batch_size: int = 32
+    batch_size: int = 32  # with 1, each sentence is a call of its own
+    translators: int = 1  # batches under way at once. A peer that has no such option gets a process for each
+    threads: int = 1  # of each translator
     steps: int | None = None  # exactly this many decoder steps, for models that never learnt to stop
-    word_penalty: float = 0
+
+    def calls(self, sources: list[Source]) -> list[list[Source]]:
+        """Given all the sentences at once, a toolkit would decode one on each core."""
+        return [sources] if self.batch_size > 1 else [[source] for source in sources]
 
 
 @dataclass(frozen=True)
@@ -57,6 +67,7 @@ class Train:
     batch_size: int = 64
     warmup_steps: int = 3
     steps: int = 20
+    config: str | None = None  # mmnmt's for this Transformer. An LSTM has the paper's recipe
 
     def __post_init__(self) -> None:
         if self.warmup_steps < 1:

@@ -10,7 +10,19 @@ from typing import Any
 from unittest.mock import patch
 
 import torch
-from exported import CLIP_NORM, DROPOUT, EOS, INITIAL_RANGE, LEARNING_RATE, PAD, Exported, write_corpus
+from exported import (
+    ADAM_BETAS,
+    ADAM_CLIP_NORM,
+    ADAM_RATE,
+    CLIP_NORM,
+    EOS,
+    INITIAL_RANGE,
+    LABEL_SMOOTHING,
+    LEARNING_RATE,
+    PAD,
+    Exported,
+    write_corpus,
+)
 from protocol import Ids, Reply, Result, Setup, Train, Translate, timed
 from torch import Tensor
 
@@ -18,6 +30,24 @@ from torch import Tensor
 SPECIALS = ["<blank>", "<s>", "</s>"]
 # Both would otherwise rank by the mean log-probability, and stop at a ratio of the source's length.
 SEARCH_OPTIONS = {"length_penalty": "none", "alpha": 0.0, "max_length_ratio": 0}
+_LSTM_RECIPE = {
+    "optim": "sgd",
+    "learning_rate": LEARNING_RATE,
+    "max_grad_norm": CLIP_NORM,
+    "param_init": INITIAL_RANGE,
+    "normalization": "sents",
+}
+_TRANSFORMER_RECIPE = {
+    "optim": "adam",
+    "learning_rate": ADAM_RATE,
+    "adam_beta1": ADAM_BETAS[0],
+    "adam_beta2": ADAM_BETAS[1],
+    "max_grad_norm": ADAM_CLIP_NORM,
+    "label_smoothing": LABEL_SMOOTHING,
+    "attention_dropout": [0.0],
+    "param_init_method": "xavier_uniform",
+    "normalization": "tokens",
+}
 
 Batch = dict[str, Any]
 
@@ -29,7 +59,8 @@ class TorchPeer(ABC):
         torch.set_num_threads(setup.threads)
         self.setup = setup
         self.device_id, self.gpu_ranks = (0, [0]) if setup.device == "cuda" else (-1, [])
-        self.translator = self.load([Exported.read(folder) for folder in setup.models])
+        if not setup.only_trains:
+            self.translator = self.load([Exported.read(folder) for folder in setup.models])
 
     @abstractmethod
     def load(self, models: Sequence[Exported]) -> Any:
@@ -44,8 +75,7 @@ class TorchPeer(ABC):
         """What `training.main` takes."""
 
     def translate(self, request: Translate) -> Reply:
-        if request.word_penalty:
-            raise ValueError("this peer has no word penalty")
+        torch.set_num_threads(request.threads)
         self.translator.beam_size, self.translator.n_best = request.beam_size, request.n_best
         self.translator.min_length = request.steps or 0
 
@@ -77,8 +107,8 @@ class TorchPeer(ABC):
             patch.object(self.training, "build_dynamic_dataset_iter", build_watched),
             patch.object(self.training, "build_model_saver", return_value=None),
         ):
-            config = self.training_config(model, _data(model, request, Path(folder)), self._recipe(request))
-            self.training.main(config, self.device_id)
+            data, recipe = _data(model, request, Path(folder)), self._recipe(model, request)
+            self.training.main(self.training_config(model, data, recipe), self.device_id)
         return reply
 
     def source_batch(self, sources: Sequence[Ids]) -> Batch:
@@ -89,14 +119,10 @@ class TorchPeer(ABC):
         width = max(width, *map(len, sentences))
         return torch.tensor([ids + [PAD] * (width - len(ids)) for ids in sentences], device=self.setup.device)
 
-    def _recipe(self, request: Train) -> dict[str, Any]:
+    def _recipe(self, model: Exported, request: Train) -> dict[str, Any]:
         return {
-            "optim": "sgd",
-            "learning_rate": LEARNING_RATE,
-            "max_grad_norm": CLIP_NORM,
-            "dropout": [DROPOUT],
-            "param_init": INITIAL_RANGE,
-            "normalization": "sents",
+            **(_TRANSFORMER_RECIPE if model.heads else _LSTM_RECIPE),
+            "dropout": [model.dropout],
             "batch_type": "sents",
             "batch_size": request.batch_size,
             "bucket_size": len(request.sources),  # sorts the whole corpus by length, before the clock starts
