@@ -6,10 +6,10 @@ models_per_direction: 2
 reverse_models: 1
 fit: {length_ratio: {target: null}} # each system is tuned anyway
 fit_for:
-  google-t5/t5-base: # half an epoch
-    trainer: {max_epochs: 1, limit_train_batches: 0.5}
+  google-t5/t5-base: # a quarter of an epoch
+    trainer: {max_epochs: 1, limit_train_batches: 0.25}
     model: {optimizer: {init_args: {rate: 0.0005}}}
-  google-t5/t5-small: {trainer: {max_epochs: 1}}
+  google-t5/t5-small: {trainer: {max_epochs: 1, limit_train_batches: 0.5}}
 beam_size: 5
 fast: true
 maximize: bleu # the members are far from equal, so every reranker needs its weights tuned
