@@ -42,7 +42,7 @@ def test_one_build_serves_every_lstm_decoder_batch_and_process(run, builds, monk
     for name, decoder in DECODERS.items():
         models = [run.l2r, run.r2l if name in ("bidirectional_rerank", "mbr") else run.l2rb]
         assert_same_lists(models, decoder(), lines, shortlist=name == "beam")
-    assert builds() == ["advance"]
+    assert builds() == ["advance", "choose"]
     monkeypatch.setenv("CXX", "no-such-compiler")
     later = finish(start("predict", "--models", run.l2r, "--compile"), "\n".join(lines))
     assert later.lines == Translator.load(run.l2r).translate(lines) and "compiling" not in later.err
@@ -53,11 +53,11 @@ def test_a_transformer_with_relative_positions_outgrows_its_first_cache(builds):
     lines = ["Two dogs play.", "a", "The man in a red shirt runs. " * 3]
     path = Path(__file__).parent / "formats/v2/imported.ckpt"
     assert_same_lists(path, Beam(beam_size=5, min_length=70, max_length=70), lines, split_sentences=False)
-    assert builds() == ["advance"]
+    assert builds() == ["advance", "choose"]
 
 
 @needs_compiler
-@pytest.mark.skipif(fastest_precision(torch.device("cpu"), compiled=True) != "int8", reason="no VNNI")
+@pytest.mark.skipif(fastest_precision(torch.device("cpu")) != "int8", reason="not x86")
 def test_an_int8_transformer_stays_close_on_two_threads(run, transformer, builds):
     sources, targets = (path.read_text().splitlines() for path in (run.dev_ja, run.dev_en))
     exact, fast = (
@@ -70,7 +70,7 @@ def test_an_int8_transformer_stays_close_on_two_threads(run, transformer, builds
         assert fast.score(sources, targets) == pytest.approx(exact.score(sources, targets), abs=0.15)
     finally:
         torch.set_num_threads(1)
-    assert builds() == ["advance", "start"]
+    assert builds() == ["advance", "choose", "start"]
 
 
 def test_a_missing_compiler_is_one_line(run, mmnmt, monkeypatch, builds):

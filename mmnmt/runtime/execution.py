@@ -60,9 +60,7 @@ class Execution:
     @property
     def weight_format(self) -> tuple[Precision, bool, torch.device, bool]:
         """All that `prepare` depends on."""
-        precision = self.precision or (
-            fastest_precision(self.device, self.compile) if self.fast else "float32"
-        )
+        precision = self.precision or (fastest_precision(self.device) if self.fast else "float32")
         return precision, self.uses_shortlist, self.device, self.compile
 
     @property

@@ -29,8 +29,8 @@ def has_int8(device: torch.device) -> bool:
     return device.type == "cpu" and is_x86
 
 
-def fastest_precision(device: torch.device, compiled: bool = False) -> Precision:
-    if has_int8(device) and (_has_int8_product() if compiled else works(int8_linear)):
+def fastest_precision(device: torch.device) -> Precision:
+    if has_int8(device) and works(int8_linear):
         return "int8"
     return "bfloat16" if has_bfloat16(device) else "float32"
 
@@ -64,8 +64,9 @@ def pack(
                 dtype = torch.float32 if precision == "float32" else torch.bfloat16
                 packed = FloatLinear(layer.weight.to(dtype), bias.to(dtype))
             # A packed matrix is read twice as fast, but each call costs 20 µs and each new shape a kernel.
-            stays_plain = layer.weight.numel() < 2**19 or name.startswith(_SOURCE_SIDE)
-            if compiled and isinstance(packed, Int8Linear) and stays_plain and layer is not network.output:
+            gains_little = layer.weight.numel() < 2**19 or name.startswith(_SOURCE_SIDE)
+            stays_plain = compiled and gains_little and _has_int8_product() and layer is not network.output
+            if isinstance(packed, Int8Linear) and stays_plain:
                 packed.store_by_input()
             else:
                 packed.pack(keep_rows=keep_output_rows and layer is network.output)
@@ -209,7 +210,8 @@ class Int8Linear(PackedLinear):
     def store_by_input(self) -> None:
         """The faster layout for a matrix that is not packed."""
         assert self.rows is not None
-        self.rows, self.columns = None, self.rows.T.contiguous()
+        self.columns = self.rows.T.contiguous()
+        self.rows = None
 
     def _reordered(self, weight: Tensor) -> Tensor | None:
         return int8_reordered(weight) if works(int8_linear) else None

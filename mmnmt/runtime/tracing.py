@@ -67,7 +67,7 @@ def _taking_packed_weights() -> AbstractContextManager[Any]:
 
     def in_int8(rows: Any, scale: float, zero_point: int, *others: Any) -> Any:
         numbers = torch.tensor(scale), torch.tensor(zero_point, dtype=torch.int32)
-        constants = map(lowering.V.graph.add_tensor_constant, numbers)
+        constants: Any = map(lowering.V.graph.add_tensor_constant, numbers)
         return ir.TensorBox.create(mkldnn_ir.QLinearPointwisePT2E.create(rows, *constants, *others))
 
     rules: dict[Any, Callable[..., Any]] = {}
