@@ -2,7 +2,8 @@
 
     python benchmarks/finetune.py google-t5/t5-small t5.ckpt corpus
 
-Both use bfloat16 autocast, fused AdamW, clipping, label smoothing and no dropout. The losses show equal work.
+Both use fused AdamW, clipping, label smoothing, no dropout, and bfloat16 autocast if the processor has it.
+The losses show equal work.
 """
 
 import argparse
@@ -15,6 +16,7 @@ from transformers import AutoModelForSeq2SeqLM
 
 from mmnmt import TranslationModule
 from mmnmt.checkpoint import load_model
+from mmnmt.runtime.products import has_bfloat16
 from mmnmt.training.data import CorpusData
 from mmnmt.training.optimizers import AdamW
 from mmnmt.training.resuming import load_for_finetuning
@@ -40,7 +42,7 @@ class SideBySide(Callback):
     def peer_step(self, pairs):
         following = pairs.target[:, 1:].flatten()
         labels = torch.full_like(following, -100).index_copy(0, pairs.predicted, following[pairs.predicted])
-        with torch.autocast("cpu", torch.bfloat16):
+        with torch.autocast("cpu", torch.bfloat16, enabled=has_bfloat16(labels.device)):
             logits = self.peer(
                 pairs.source, pairs.source_mask, decoder_input_ids=pairs.target[:, :-1], use_cache=False
             ).logits

@@ -17,10 +17,23 @@ from mmnmt.runtime.packed import fastest_precision
 needs_compiler = pytest.mark.skipif(not shutil.which("g++"), reason="no C++ compiler")
 
 
+@pytest.fixture(scope="module")
+def cache(tmp_path_factory):
+    return tmp_path_factory.mktemp("cache")
+
+
 @pytest.fixture(autouse=True)
-def builds(tmp_path, monkeypatch):
-    monkeypatch.setenv("MMNMT_CACHE", str(tmp_path))
-    return lambda: [path.parent.name.partition("-")[0] for path in sorted(tmp_path.glob("compiled/*/*.so"))]
+def builds(cache, monkeypatch):
+    """The networks' methods that this test has built. Search's own build is made once for all tests."""
+    monkeypatch.setenv("MMNMT_CACHE", str(cache))
+    earlier = set(cache.glob("compiled/*/*.so"))
+
+    def names():
+        assert len(list(cache.glob("compiled/choose*/*.so"))) <= 1
+        libraries = set(cache.glob("compiled/*/*.so")) - earlier
+        return sorted(name for path in libraries if (name := path.parent.name.split("-")[0]) != "choose")
+
+    return names
 
 
 def assert_same_lists(models, decoder, lines, **options):
@@ -42,7 +55,7 @@ def test_one_build_serves_every_lstm_decoder_batch_and_process(run, builds, monk
     for name, decoder in DECODERS.items():
         models = [run.l2r, run.r2l if name in ("bidirectional_rerank", "mbr") else run.l2rb]
         assert_same_lists(models, decoder(), lines, shortlist=name == "beam")
-    assert builds() == ["advance", "choose"]
+    assert builds() == ["advance"]
     monkeypatch.setenv("CXX", "no-such-compiler")
     later = finish(start("predict", "--models", run.l2r, "--compile"), "\n".join(lines))
     assert later.lines == Translator.load(run.l2r).translate(lines) and "compiling" not in later.err
@@ -53,7 +66,7 @@ def test_a_transformer_with_relative_positions_outgrows_its_first_cache(builds):
     lines = ["Two dogs play.", "a", "The man in a red shirt runs. " * 3]
     path = Path(__file__).parent / "formats/v2/imported.ckpt"
     assert_same_lists(path, Beam(beam_size=5, min_length=70, max_length=70), lines, split_sentences=False)
-    assert builds() == ["advance", "choose"]
+    assert builds() == ["advance"]
 
 
 @needs_compiler
@@ -70,7 +83,7 @@ def test_an_int8_transformer_stays_close_on_two_threads(run, transformer, builds
         assert fast.score(sources, targets) == pytest.approx(exact.score(sources, targets), abs=0.15)
     finally:
         torch.set_num_threads(1)
-    assert builds() == ["advance", "choose", "start"]
+    assert builds() == ["advance", "start"]
 
 
 def test_a_missing_compiler_is_one_line(run, mmnmt, monkeypatch, builds):

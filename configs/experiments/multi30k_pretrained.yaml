@@ -3,17 +3,17 @@ title: Raw Multi30k, English to German, from T5
 model: [google-t5/t5-base, google-t5/t5-small]
 r2l_model: [google-t5/t5-small, quick]
 models_per_direction: 2
-reverse_models: 1
 fit: {length_ratio: {target: null}} # each system is tuned anyway
 fit_for:
   google-t5/t5-base: # a quarter of an epoch
     trainer: {max_epochs: 1, limit_train_batches: 0.25}
     model: {optimizer: {init_args: {rate: 0.0005}}}
   google-t5/t5-small: {trainer: {max_epochs: 1, limit_train_batches: 0.5}}
+  quick: {trainer: {max_epochs: 5}}
 beam_size: 5
 fast: true
 maximize: bleu # the members are far from equal, so every reranker needs its weights tuned
-word_penalties: [0, 0.5, 1]
+word_penalties: [0, 1]
 corpus:
   source_lang: en
   target_lang: de

@@ -37,8 +37,11 @@ class CandidatePool:
                 unpenalized = entry.total - setting.word_penalty * entry.length
                 rows.setdefault(entry.text, [*(features or [unpenalized]), entry.length])
 
-    def best_setting(self, start: Setting, metric: AdditiveScore) -> Setting:
-        """Tries every share of one feature with every penalty, feature by feature, until nothing gains."""
+    def best_setting(self, start: Setting, metric: AdditiveScore, least_gain: float = 0) -> Setting:
+        """Tries every share of one feature with every penalty, feature by feature, until nothing gains.
+
+        It stays at `start` if all that gains less than `least_gain`.
+        """
         table: np.ndarray = np.array(at_equal_length([list(rows.values()) for rows in self._rows]))
         features, lengths = table[..., :-1].clip(min=_NEVER), table[..., -1]  # (B, N, F), (B, N)
         counts, sentences = metric.counts([list(rows) for rows in self._rows]), np.arange(len(table))
@@ -49,7 +52,8 @@ class CandidatePool:
 
         shares = np.array(list(start.weights.values()) or [1.0])
         shares, found = shares / shares.sum(), start
-        best, before = score(shares, np.array([start.word_penalty]))[0], -np.inf
+        at_start = score(shares, np.array([start.word_penalty]))[0]
+        best, before = at_start, -np.inf
         while best > before:
             before = best
             for feature in range(len(shares) if len(shares) > 2 else 1):  # of two, one share fixes the other
@@ -60,7 +64,7 @@ class CandidatePool:
                         best, shares = max(scores), trial
                         weights = dict(zip(start.weights, trial.tolist(), strict=False))
                         found = Setting(float(penalties[np.argmax(scores)]), weights)
-        return found
+        return found if best - at_start >= least_gain else start
 
 
 def _with_each_share(shares: np.ndarray, feature: int) -> list[np.ndarray]:

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from mmnmt.decoding import Hypothesis
 
 _MERT_ROUNDS = 3
+_LEAST_GAIN = 0.1  # of BLEU or chrF. Less is noise, and not worth decoding dev again
 _HOPELESS_BLEU = 3
 _STARTING_TOLERANCE = 0.02  # of the length ratio, where that is only the start for maximising
 
@@ -107,7 +108,7 @@ def tune(
         return next(trial for trial in trials if trial.word_penalty == word_penalty)
     setting = Setting(word_penalty, weights)
     for _ in range(_MERT_ROUNDS):
-        setting = pool.best_setting(setting, metric)
+        setting = pool.best_setting(setting, metric, _LEAST_GAIN)
         if any(setting == (trial.word_penalty, trial.weights) for trial in trials):
             break
         run(setting)  # the penalty also steers search, so the lists alone cannot tell its score
