@@ -86,10 +86,11 @@ def test_an_int8_transformer_stays_close_on_two_threads(run, transformer, builds
     assert builds() == ["advance", "start"]
 
 
-def test_a_missing_compiler_is_one_line(run, mmnmt, monkeypatch, builds):
+def test_a_missing_compiler_is_one_line(run, mmnmt, monkeypatch, tmp_path):
+    monkeypatch.setenv("MMNMT_CACHE", str(tmp_path))
     monkeypatch.setenv("CXX", "no-such-compiler")
     mmnmt("predict", "--models", run.l2r, "--compile", "--input", run.dev_ja).refused("C++ compiler", "CXX")
-    assert builds() == []
+    assert not list(tmp_path.rglob("*.so"))
 
 
 @dataclass

@@ -11,7 +11,7 @@ pieces, step = translator.system.team().target.pieces, BeamSearch.step
 
 
 def traced(search, beam, state, selection, length, *more):
-    beam, state = step(search, beam, state, selection, length, *more)
+    beam, parents, state = step(search, beam, state, selection, length, *more)
     print(f"step {length + 1}\n  slot  from  token      log p     key")
     for slot, row in enumerate(zip(*(field[0].tolist() for field in beam), strict=True)):
         key, _, log_p, token, back_pointer, finished = row
@@ -20,7 +20,7 @@ def traced(search, beam, state, selection, length, *more):
             f"  {slot:4}  {origin:>4}  {pieces[token].strip():8}{log_p:8.2f}{key:8.2f}"
             + "  finished" * finished
         )
-    return beam, state
+    return beam, parents, state
 
 
 BeamSearch.step = traced
