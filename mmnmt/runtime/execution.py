@@ -22,7 +22,6 @@ from mmnmt.search.ranking import ByScore, Ranking
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-FAST_PRUNE_GAP = 3.0
 _MAX_WORKERS = 4  # they share the interpreter's lock
 _STARTING_WORKERS = threading.Lock()
 
@@ -88,9 +87,8 @@ class Execution:
 
         return compiled_search()
 
-    @property
-    def prune_gap(self) -> float:
-        return (FAST_PRUNE_GAP * self.fast if self.prune is None else self.prune) or math.inf
+    def prune_gap(self, if_fast: float) -> float:
+        return (if_fast * self.fast if self.prune is None else self.prune) or math.inf
 
     def map(self, work: Callable[[Item], Result], batches: Sequence[Item]) -> list[Result]:
         """Whole batches are dealt out, so their arithmetic is the same however many processes there are."""

@@ -15,7 +15,15 @@ from mmnmt.networks.contract import Network
 from mmnmt.networks.transformer import TransformerNetwork
 from mmnmt.runtime.layers import FastLstmNetwork
 from mmnmt.runtime.linear import DeferredLinear
-from mmnmt.runtime.private_operators import int8_linear, int8_product, int8_reordered, onednn_reordered, works
+from mmnmt.runtime.private_operators import (
+    int8_convolution,
+    int8_filters,
+    int8_linear,
+    int8_product,
+    int8_reordered,
+    onednn_reordered,
+    works,
+)
 from mmnmt.runtime.products import has_bfloat16, has_onednn, product
 from mmnmt.runtime.shortlist import ShortlistedLinear
 
@@ -214,6 +222,8 @@ class Int8Linear(PackedLinear):
         self.rows = None
 
     def _reordered(self, weight: Tensor) -> Tensor | None:
+        if _convolves():
+            return int8_filters(weight)
         return int8_reordered(weight) if works(int8_linear) else None
 
     def _apply_to(self, rows: Tensor) -> Tensor:
@@ -227,7 +237,8 @@ class Int8Linear(PackedLinear):
         # torch vectorises the cast by way of int16, and its compiler only the direct one.
         rows = (shifted if torch.compiler.is_compiling() else shifted.to(torch.int16)).to(torch.uint8)
         if self.packed is not None:
-            return int8_linear(rows, self.packed, self.scales, self.zero_points, self.unshift)
+            multiply = int8_convolution if self.packed.ndim == 4 else int8_linear
+            return multiply(rows, self.packed, self.scales, self.zero_points, self.unshift)
         weight = self.columns.T if self.rows is None else self.rows
         if _has_int8_product():
             sums = int8_product(rows, weight)
@@ -240,6 +251,11 @@ class Int8Linear(PackedLinear):
 
 def _has_int8_product() -> bool:
     return _has_vnni() and works(int8_product)  # without VNNI it is far slower than float32
+
+
+def _convolves() -> bool:
+    """Without VNNI, oneDNN's linear layer packs its weights anew in each call. Its convolution does not."""
+    return not _has_vnni() and works(int8_convolution)
 
 
 @cache

@@ -7,6 +7,8 @@ from functools import cache
 import torch
 from torch import Tensor
 
+_POINTWISE = [1, 1], [0, 0], [1, 1], 1  # a convolution's stride, padding, dilation and groups
+
 
 def onednn_linear(rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     return torch.ops.mkldnn._linear_pointwise.default(rows, weight, bias, "none", [], "")
@@ -25,6 +27,22 @@ def int8_linear(rows: Tensor, reordered: Tensor, scales: Tensor, zero_points: Te
     weights = reordered, scales, zero_points, bias
     linear = torch.ops.onednn.qlinear_pointwise.default
     return linear(rows, 1.0, 0, *weights, 1.0, 0, torch.float32, "none", [], "")
+
+
+def int8_filters(weight: Tensor) -> Tensor:
+    shape = [1, weight.shape[1], 1, 64]
+    return torch.ops.onednn.qconv_prepack(
+        weight[:, :, None, None], torch.ones(len(weight)), 1.0, 0, *_POINTWISE, shape
+    )
+
+
+def int8_convolution(
+    rows: Tensor, filters: Tensor, scales: Tensor, zero_points: Tensor, bias: Tensor
+) -> Tensor:
+    """`int8_linear`, with each row as a pixel of an image."""
+    image, weights = rows.contiguous()[None, None].permute(0, 3, 1, 2), (filters, scales, zero_points, bias)
+    convolve = torch.ops.onednn.qconv_pointwise.default
+    return convolve(image, 1.0, 0, *weights, *_POINTWISE, 1.0, 0, torch.float32, "none", [], "")[0, :, 0].T
 
 
 def int8_product(rows: Tensor, weight: Tensor) -> Tensor:
@@ -48,6 +66,9 @@ _TRIALS: dict[Callable[..., Tensor], Callable[[Tensor, Tensor], Tensor]] = {
     ),
     int8_linear: lambda rows, weight: int8_linear(
         rows, int8_reordered(weight), torch.ones(8), torch.zeros(8, dtype=torch.int32), torch.zeros(8)
+    ),
+    int8_convolution: lambda rows, weight: int8_convolution(
+        rows, int8_filters(weight), torch.ones(8), torch.zeros(8, dtype=torch.int32), torch.zeros(8)
     ),
     int8_product: int8_product,
     sampled_products: lambda rows, weight: sampled_products(

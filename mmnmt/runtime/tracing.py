@@ -7,6 +7,7 @@ import sys
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import patch
@@ -15,7 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from mmnmt.errors import UserError
-from mmnmt.runtime.private_operators import int8_linear, onednn_linear, works
+from mmnmt.runtime.private_operators import int8_convolution, int8_linear, onednn_linear, works
 
 Function = Callable[..., list[Tensor]]
 
@@ -59,22 +60,24 @@ def build(program: torch.export.ExportedProgram, library: Path) -> None:
 
 
 def _taking_packed_weights() -> AbstractContextManager[Any]:
-    """Inductor's own rules for oneDNN's linear layers want constant weights. These just call oneDNN."""
+    """Inductor's own rules for oneDNN's layers want constant weights. These just call oneDNN."""
     from torch._inductor import ir, lowering, mkldnn_ir
 
     def in_float(*given: Any) -> Any:
         return ir.TensorBox.create(mkldnn_ir.LinearUnary.create(*given))
 
-    def in_int8(rows: Any, scale: float, zero_point: int, *others: Any) -> Any:
+    def in_int8(call: Any, rows: Any, scale: float, zero_point: int, *others: Any) -> Any:
         numbers = torch.tensor(scale), torch.tensor(zero_point, dtype=torch.int32)
-        constants: Any = map(lowering.V.graph.add_tensor_constant, numbers)
-        return ir.TensorBox.create(mkldnn_ir.QLinearPointwisePT2E.create(rows, *constants, *others))
+        constants = map(lowering.V.graph.add_tensor_constant, numbers)
+        return ir.TensorBox.create(call.create(rows, *constants, *others))
 
     rules: dict[Any, Callable[..., Any]] = {}
     if works(onednn_linear):
         rules[torch.ops.mkldnn._linear_pointwise.default] = in_float
     if works(int8_linear):
-        rules[torch.ops.onednn.qlinear_pointwise.default] = in_int8
+        rules[torch.ops.onednn.qlinear_pointwise.default] = partial(in_int8, mkldnn_ir.QLinearPointwisePT2E)
+    if works(int8_convolution):
+        rules[torch.ops.onednn.qconv_pointwise.default] = partial(in_int8, mkldnn_ir.QConvPointWisePT2E)
     return patch.dict(lowering.lowerings, rules)
 
 
