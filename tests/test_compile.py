@@ -11,6 +11,7 @@ from conftest import finish, start
 from mmnmt import Translator, UserError
 from mmnmt.decoding import Beam
 from mmnmt.decoding.decoder import DECODERS
+from mmnmt.runtime import packed
 from mmnmt.runtime.compiled_method import CompiledMethod
 from mmnmt.runtime.packed import fastest_precision
 
@@ -71,7 +72,8 @@ def test_a_transformer_with_relative_positions_outgrows_its_first_cache(builds):
 
 @needs_compiler
 @pytest.mark.skipif(fastest_precision(torch.device("cpu")) != "int8", reason="not x86")
-def test_an_int8_transformer_stays_close_on_two_threads(run, transformer, builds):
+def test_an_int8_transformer_stays_close_on_two_threads(run, transformer, builds, monkeypatch):
+    monkeypatch.setattr(packed, "_NARROW", 0)  # or this small network might stay in floating point
     sources, targets = (path.read_text().splitlines() for path in (run.dev_ja, run.dev_en))
     exact, fast = (
         Translator.load(transformer),

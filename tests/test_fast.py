@@ -140,7 +140,9 @@ def test_a_shortlist_of_a_tenth_of_the_vocabulary_equals_enumeration_over_it(kin
     assert found == pytest.approx(expected, abs=1e-3)
 
 
-@pytest.mark.parametrize("options", [{"shortlist": True}, {"shortlist": True, "stack": True}, {"fast": True}])
+@pytest.mark.parametrize(
+    "options", [{"shortlist": True}, {"shortlist": True, "stack": True}, {"fast": True, "shortlist": True}]
+)
 @pytest.mark.parametrize("kind", ["lstm", "transformer"])
 def test_a_shortlisted_line_does_not_depend_on_its_neighbours(kind, options):
     text, draws = pipeline([f"w{index}" for index in range(1100)]), np.random.default_rng(0)

@@ -158,10 +158,12 @@ class Team:
             model.unload()
         networks, shares = list(map(self._network, groups)), [sum(self.shares[i] for i in g) for g in groups]
 
+        has_shortlist = execution.shortlists(len(self.target)) and all(own.shortlist for own in self.models)
+
         def start_and_run(rows: list[int]) -> list[Result]:
             ids = {key: [sentences[row] for row in rows] for key, sentences in encoded.items()}
             columns = Columns(self.target)
-            if needed_ids and execution.uses_shortlist and all(model.shortlist for model in self.models):
+            if needed_ids and has_shortlist:
                 columns = self._shortlisted(ids, map(needed_ids, rows))
             ensemble = Ensemble(columns.restrict(networks, execution.device), shares, self.averaging)
             padded = [_pad(ids[tokenizer.fingerprint], execution.device) for tokenizer in tokenizers]

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from mmnmt.networks.contract import Network, Selection, State
 from mmnmt.networks.transformer import TransformerNetwork, TransformerState
 from mmnmt.runtime.compiled_method import CompiledMethod
-from mmnmt.runtime.packed import FloatLinear, PackedLinear, spare_rows
+from mmnmt.runtime.packed import FloatLinear, PackedLinear, Precision, spare_rows
 
 
 class _PaddedState(NamedTuple):
@@ -35,14 +35,16 @@ class _Bfloat16Caches(TransformerNetwork):
 
 
 class CompiledNetwork(Network):
-    def __init__(self, network: Network) -> None:
+    def __init__(self, network: Network, precision: Precision) -> None:
         super().__init__()
         self.network, self.output = network, network.output
         network.output = nn.Identity()  # so that one build serves with and without a shortlist
         layers = [layer for layer in network.modules() if isinstance(layer, PackedLinear)]
         # These layers want few distinct row counts, which a compiled step cannot see to itself.
-        self._is_padded = any(isinstance(own, FloatLinear) or own.packed is not None for own in layers)
-        is_int8_transformer = type(network) is TransformerNetwork and not isinstance(layers[0], FloatLinear)
+        self._is_padded = any(
+            own.uses_onednn if isinstance(own, FloatLinear) else own.packed is not None for own in layers
+        )
+        is_int8_transformer = type(network) is TransformerNetwork and precision == "int8"
         if is_int8_transformer:
             network.__class__ = _Bfloat16Caches
         with torch.inference_mode():

@@ -22,7 +22,9 @@ from mmnmt.search.ranking import ByScore, Ranking
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_MAX_WORKERS = 4  # they share the interpreter's lock
+# Workers share the interpreter's lock, which a compiled step lets go. Further cores share each product.
+_MAX_WORKERS, _MAX_COMPILED_WORKERS = 4, 16
+_FEW_TYPES = 6000  # a batch's shortlist would hold most of them
 _STARTING_WORKERS = threading.Lock()
 
 
@@ -53,14 +55,17 @@ class Execution:
             )
 
     @property
-    def uses_shortlist(self) -> bool:
+    def may_shortlist(self) -> bool:
         return self.fast if self.shortlist is None else self.shortlist
+
+    def shortlists(self, types: int) -> bool:
+        return self.may_shortlist and bool(self.shortlist or types > _FEW_TYPES)
 
     @property
     def weight_format(self) -> tuple[Precision, bool, torch.device, bool]:
         """All that `prepare` depends on."""
         precision = self.precision or (fastest_precision(self.device) if self.fast else "float32")
-        return precision, self.uses_shortlist, self.device, self.compile
+        return precision, self.may_shortlist, self.device, self.compile
 
     @property
     def stacks_members(self) -> bool:
@@ -77,7 +82,7 @@ class Execution:
         if self.compile:
             from mmnmt.runtime.compiled import CompiledNetwork
 
-            return CompiledNetwork(first)
+            return CompiledNetwork(first, self.weight_format[0])
         return first
 
     def search_class(self, ranking: Ranking) -> Callable[..., BeamSearch]:
@@ -103,7 +108,8 @@ class Execution:
         work = torch.inference_mode()(work)
         with _STARTING_WORKERS:
             threads = torch.get_num_threads()
-            workers = min(threads, len(batches), _MAX_WORKERS) if self.device.type == "cpu" else 1
+            most = _MAX_COMPILED_WORKERS if self.compile else _MAX_WORKERS
+            workers = min(threads, len(batches), most) if self.device.type == "cpu" else 1
             pool = _start_workers(workers, threads) if workers > 1 else None
         if pool is None:
             return [work(batch) for batch in batches]

@@ -21,14 +21,16 @@ from mmnmt.runtime.private_operators import (
     int8_linear,
     int8_product,
     int8_reordered,
+    onednn_linear,
     onednn_reordered,
     works,
 )
-from mmnmt.runtime.products import has_bfloat16, has_onednn, product
+from mmnmt.runtime.products import has_bfloat16, has_onednn, prefers_onednn, product
 from mmnmt.runtime.shortlist import ShortlistedLinear
 
 Precision = Literal["float32", "bfloat16", "int8"]
 
+_NARROW = 2**17  # weights
 _SOURCE_SIDE = "source_layers", "to_memory", "to_keys", "to_values"  # layers that run once a batch
 
 
@@ -62,23 +64,30 @@ def pack(
     bounds = network.input_bounds() if precision == "int8" and isinstance(network, FastLstmNetwork) else {}
     for name, layer in list(network.named_modules()):
         if isinstance(layer, DeferredLinear):
-            bias = layer.weight.new_zeros(len(layer.weight)) if layer.bias is None else layer.bias.clone()
-            packed: PackedLinear
-            # Measuring a narrow layer's inputs costs more than int8 saves over bfloat16.
-            is_narrow = layer not in bounds and layer.weight.numel() < 2**17 and has_bfloat16(device)
-            if precision == "int8" and (compiled or not is_narrow):  # a compiler fuses the measuring away
-                packed = Int8Linear.quantize(layer.weight, bias, bounds.get(layer))
-            else:
-                dtype = torch.float32 if precision == "float32" else torch.bfloat16
-                packed = FloatLinear(layer.weight.to(dtype), bias.to(dtype))
+            packed = _converted(layer, precision, bounds.get(layer), compiled)
             # A packed matrix is read twice as fast, but each call costs 20 µs and each new shape a kernel.
             gains_little = layer.weight.numel() < 2**19 or name.startswith(_SOURCE_SIDE)
-            stays_plain = compiled and gains_little and _has_int8_product() and layer is not network.output
-            if isinstance(packed, Int8Linear) and stays_plain:
+            keep_rows = keep_output_rows and layer is network.output
+            if isinstance(packed, FloatLinear):
+                packed.pack(keep_rows, reorder=prefers_onednn(layer.weight) or not gains_little)
+            elif compiled and gains_little and _has_int8_product() and layer is not network.output:
                 packed.store_by_input()
             else:
-                packed.pack(keep_rows=keep_output_rows and layer is network.output)
+                packed.pack(keep_rows)
             network.set_submodule(name, packed)
+
+
+def _converted(
+    layer: nn.Linear, precision: Precision, input_bound: float | None, compiled: bool
+) -> "FloatLinear | Int8Linear":
+    weight = layer.weight
+    bias = weight.new_zeros(len(weight)) if layer.bias is None else layer.bias.clone()
+    if precision == "int8":
+        # Measuring a narrow layer's inputs costs more than int8 saves, unless a compiler fuses that away.
+        if input_bound or weight.numel() >= _NARROW or (compiled and _has_int8_product()):
+            return Int8Linear.quantize(weight, bias, input_bound)
+        precision = "bfloat16" if has_bfloat16(weight.device) else "float32"
+    return FloatLinear(weight.to(getattr(torch, precision)), bias.to(getattr(torch, precision)))
 
 
 def _equalize_output(network: Any) -> None:
@@ -104,15 +113,19 @@ class PackedLinear(nn.Module, ABC):
         self.packed: Tensor | None = None
         self.bias = bias.detach()
 
-    def pack(self, keep_rows: bool) -> None:
+    def pack(self, keep_rows: bool, reorder: bool = True) -> None:
         assert self.rows is not None
-        self.packed = self._reordered(self.rows)
+        self.packed = self._reordered(self.rows) if reorder else None
         self.rows = self.rows.clone() if keep_rows or self.packed is None else None
+
+    @property
+    def uses_onednn(self) -> bool:
+        return self.packed is not None or prefers_onednn(self.bias)
 
     def forward(self, inputs: Tensor) -> Tensor:
         rows = inputs if inputs.ndim == 2 else inputs.flatten(0, -2)
         count = len(rows)
-        if rows.is_cpu and not torch.compiler.is_compiling() and (spare := spare_rows(count)):
+        if self.uses_onednn and not torch.compiler.is_compiling() and (spare := spare_rows(count)):
             outputs = self._apply_to(functional.pad(rows, (0, 0, 0, spare)))[:count]
         else:
             outputs = self._apply_to(rows)
@@ -171,9 +184,11 @@ class FloatLinear(PackedLinear):
         )
 
     def _apply_to(self, rows: Tensor) -> Tensor:
-        weight = self.rows if self.packed is None else self.packed
-        assert weight is not None
-        return product(rows.to(self.bias.dtype).contiguous(), weight, self.bias).float()
+        rows = rows.to(self.bias.dtype).contiguous()
+        if self.packed is not None:
+            return onednn_linear(rows, self.packed, self.bias).float()
+        assert self.rows is not None
+        return product(rows, self.rows, self.bias).float()
 
 
 class Int8Linear(PackedLinear):

@@ -16,6 +16,16 @@ def has_onednn(tensor: Tensor) -> bool:
     return tensor.is_cpu and is_enabled and works(onednn_linear)
 
 
+def prefers_onednn(tensor: Tensor) -> bool:
+    """With AVX-512 it is over twice as fast as MKL on AMD. With AVX2 only a packed weight gains by it."""
+    return has_onednn(tensor) and not _has_only_avx2()
+
+
+@cache
+def _has_only_avx2() -> bool:
+    return torch.backends.cpu.get_cpu_capability() == "AVX2"
+
+
 @cache
 def has_bfloat16(device: torch.device) -> bool:
     """Whether bfloat16 products run in hardware. Emulated, they are many times slower than float32."""
@@ -29,9 +39,9 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def product(rows: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`rows @ weight.T + bias`, with no gradient. On AMD processors oneDNN is over twice as fast as MKL."""
+    """`rows @ weight.T + bias`, with no gradient."""
     suits = rows.dtype == torch.float32 or (rows.dtype == torch.bfloat16 and rows.is_contiguous())
-    if suits and has_onednn(rows) and (rows.dtype == torch.float32 or has_bfloat16(rows.device)):
+    if suits and prefers_onednn(rows) and (rows.dtype == torch.float32 or has_bfloat16(rows.device)):
         return onednn_linear(rows, weight, bias)
     return functional.linear(rows, weight, bias)
 
