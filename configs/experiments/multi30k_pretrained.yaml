@@ -13,6 +13,7 @@ fit_for:
 beam_size: 5
 fast: true
 maximize: bleu # the members are far from equal, so every reranker needs its weights tuned
+pool: false # the r2l members are too weak to propose
 word_penalties: [0, 1]
 corpus:
   source_lang: en
