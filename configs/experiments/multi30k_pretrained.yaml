@@ -14,7 +14,7 @@ beam_size: 5
 fast: true
 maximize: bleu # the members are far from equal, so every reranker needs its weights tuned
 pool: false # the r2l members are too weak to propose
-word_penalties: [0, 1]
+word_penalties: [0, 0.5, 1]
 corpus:
   source_lang: en
   target_lang: de
