@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
 
 from mmnmt.decoding.decoder import Decoder, register
 from mmnmt.decoding.hypothesis import Hypothesis, Source, first_distinct
@@ -21,8 +20,6 @@ class Beam(Decoder):
         beam_size: Slots for which finished and live hypotheses compete.
     """
 
-    fast_prune_gap: ClassVar[float] = 1.5  # in nats
-
     beam_size: int = 10
 
     def decode(self, system: System, sources: Sequence[Source], n_best: int) -> list[list[Hypothesis]]:
@@ -31,7 +28,7 @@ class Beam(Decoder):
     def search(
         self, system: System, team: Team, sources: Sequence[Source], n_best: int, feature: str | None = None
     ) -> list[list[Hypothesis]]:
-        ranking = ByScore(system.length_score, system.execution.prune_gap(self.fast_prune_gap))
+        ranking = ByScore(system.length_score, system.execution.prune_gap)
         results = team.search(sources, ranking, self.beam_size, self.limits)
         return [first_distinct(team.hypotheses(found, feature), n_best) for found in results]
 

@@ -5,7 +5,6 @@ Imamura and Sumita, Usage of Multiple Models in Neural Machine Translation.
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import ClassVar
 
 from mmnmt.decoding.beam import Beam
 from mmnmt.decoding.decoder import register
@@ -28,8 +27,6 @@ class BeamReranker(Reranker, Beam):
         pool: Let both directions search, and rank the union of their lists.
         low_memory: Hold one team's models at a time, loading each anew for every window of lines.
     """
-
-    fast_prune_gap: ClassVar[float] = 3.0  # since other scorers may prefer a less likely candidate
 
     generator: Direction | None = None
     pool: bool = False

@@ -22,6 +22,7 @@ from mmnmt.search.ranking import ByScore, Ranking
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+FAST_PRUNE_GAP = 3.0
 # Workers share the interpreter's lock, which a compiled step lets go. Further cores share each product.
 _MAX_WORKERS, _MAX_COMPILED_WORKERS = 4, 16
 _FEW_TYPES = 6000  # a batch's shortlist would hold most of them
@@ -92,8 +93,9 @@ class Execution:
 
         return compiled_search()
 
-    def prune_gap(self, if_fast: float) -> float:
-        return (if_fast * self.fast if self.prune is None else self.prune) or math.inf
+    @property
+    def prune_gap(self) -> float:
+        return (FAST_PRUNE_GAP * self.fast if self.prune is None else self.prune) or math.inf
 
     def map(self, work: Callable[[Item], Result], batches: Sequence[Item]) -> list[Result]:
         """Whole batches are dealt out, so their arithmetic is the same however many processes there are."""
